@@ -1,0 +1,38 @@
+"""Exact inference in generalized continuous time Bayesian networks."""
+
+from sojourn.api.belief import Belief, Monitor
+from sojourn.api.builders import case, delayed, immediate, matrices, matrix, rate
+from sojourn.api.evidence import Evidence
+from sojourn.api.examples import example, example_names, example_text
+from sojourn.api.joint import JointChain
+from sojourn.api.network import Network, load
+from sojourn.api.study import Study
+from sojourn.document.schema import json_schema
+from sojourn.errors import ComputationError, InputError, SojournError
+from sojourn.queries.answers import Answer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Answer",
+    "Belief",
+    "ComputationError",
+    "Evidence",
+    "InputError",
+    "JointChain",
+    "Monitor",
+    "Network",
+    "SojournError",
+    "Study",
+    "case",
+    "delayed",
+    "example",
+    "example_names",
+    "example_text",
+    "immediate",
+    "json_schema",
+    "load",
+    "matrices",
+    "matrix",
+    "rate",
+]

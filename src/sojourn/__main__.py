@@ -1,0 +1,3 @@
+from sojourn.cli.main import main
+
+main()

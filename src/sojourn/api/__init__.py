@@ -1,0 +1,1 @@
+"""The classes that users call. The package exports them under flat names."""

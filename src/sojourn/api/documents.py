@@ -1,0 +1,75 @@
+"""From a file to the model that it holds or names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sojourn.document import schema, yaml
+from sojourn.document.item import Faults, Item
+from sojourn.errors import Place
+from sojourn.files import PathLike, read_bytes
+from sojourn.model.checks import check_values
+from sojourn.model.reading import Definition, read_model
+
+MAX_MODEL_LINKS = 8
+MODEL_KEYS = ("parameters", "nodes", "rewards")
+LABEL_KEYS = ("name", "time_unit")
+
+
+class Source(NamedTuple):
+    """A model with the document that would make it again."""
+
+    definition: Definition
+    document: dict[str, Any]
+
+
+def open_document(path: PathLike, faults: Faults, named_at: Place | None = None) -> Item:
+    return Item(yaml.parse(read_bytes(path, named_at), str(path), faults.add), faults, str(path))
+
+
+def study_fields(document: Item) -> dict[str, Item]:
+    # The version comes first: a later format may have keys that would only be noise as faults here.
+    if (version := document.mapping().get("format")) and version.number() != schema.FORMAT_VERSION:
+        remedy = "upgrade Sojourn" if version.number() > schema.FORMAT_VERSION else "correct it"
+        version.fail(
+            f"this is format {version.text()}, and this version reads format {schema.FORMAT_VERSION}; {remedy}"
+        )
+    return document.fields(schema.STUDY)
+
+
+def read_source(document: Item, fields: Mapping[str, Item], links: int = 0) -> Source:
+    labels = {key: fields[key].text() for key in LABEL_KEYS if key in fields}
+    if "model" in fields:
+        document.forbid(
+            fields, MODEL_KEYS, "does not go with 'model', which holds it; change parameter values with 'set'"
+        )
+        definition, content = _linked(fields["model"], links)
+        if labels.get("time_unit", unit := content.get("time_unit")) != unit and unit:
+            fields["time_unit"].report(
+                f"the model's time unit is '{unit}', and no times are converted; use that, or leave this out"
+            )
+    else:
+        document.exactly_one(fields, "nodes", "model")
+        definition = read_model(document, fields)
+        content = {key: fields[key].value for key in MODEL_KEYS if key in fields}
+    source = Source(definition, {**labels, **content, **labels})
+    return document.faults.attempt(with_settings, source, fields["set"]) or source if "set" in fields else source
+
+
+def with_settings(source: Source, item: Item) -> Source:
+    definition, content = source
+    if not (settings := definition.scope.settings(item)):
+        return source
+    parameters = definition.parameters.replacing(settings)
+    if parameters.keys() >= set(definition.scope.parameters):
+        check_values(definition.model, parameters, item.faults, settings)
+    return Source(
+        definition._replace(parameters=parameters), {**content, "parameters": {**content["parameters"], **item.value}}
+    )
+
+
+def _linked(item: Item, links: int) -> Source:
+    if links >= MAX_MODEL_LINKS:
+        item.fail(f"'model' leads through more than {MAX_MODEL_LINKS} files; do they name one another?")
+    document = open_document(Path(item.file).parent / item.text(), item.faults, item.place)
+    return read_source(document, study_fields(document), links + 1)

@@ -1,0 +1,178 @@
+"""The network, as users hold it."""
+
+import html
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
+
+from sojourn.api.belief import Belief, Monitor
+from sojourn.api.builders import given
+from sojourn.api.documents import Source, open_document, read_source, study_fields, with_settings
+from sojourn.api.evidence import Evidence
+from sojourn.api.joint import JointChain, joint_chain
+from sojourn.api.reading import read_evidence, read_options
+from sojourn.document.item import Item, collecting, plain
+from sojourn.engines.exact.spaces import Representation, Spaces
+from sojourn.files import PathLike, write_atomically
+from sojourn.formats.study import bare, serialised
+from sojourn.model.description import describe
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Network:
+    """A generalized continuous time Bayesian network. It is checked when made, and never changes.
+
+    Parameters
+    ----------
+    nodes
+        Name to node, as in a study file or from `delayed` and `immediate`.
+    parameters
+        Name to value.
+    rewards
+        Name to a list of terms, as in a study file.
+    name, time_unit
+        Labels.
+
+    Raises
+    ------
+    InputError
+        With every fault found.
+    """
+
+    def __init__(
+        self,
+        nodes: Mapping[str, Any],
+        *,
+        parameters: Mapping[str, float] | None = None,
+        rewards: Mapping[str, Any] | None = None,
+        name: str | None = None,
+        time_unit: str | None = None,
+    ) -> None:
+        content = given(name=name, time_unit=time_unit, parameters=parameters, nodes=nodes, rewards=rewards)
+        with collecting() as faults:
+            document = Item(plain(content), faults)
+            self._source = read_source(document, study_fields(document))
+        self._spaces = Spaces(self._source.definition.model)
+
+    @classmethod
+    def _of(cls, source: Source, spaces: Spaces | None = None) -> Self:
+        network = cls.__new__(cls)
+        network._source, network._spaces = source, spaces or Spaces(source.definition.model)
+        return network
+
+    @property
+    def name(self) -> str:
+        return self._source.document.get("name", "")
+
+    @property
+    def time_unit(self) -> str:
+        return self._source.document.get("time_unit", "")
+
+    @property
+    def states(self) -> dict[str, tuple[str, ...]]:
+        """Each node's states."""
+        return {name: node.states for name, node in self._source.definition.model.nodes.items()}
+
+    @property
+    def parameters(self) -> Mapping[str, float]:
+        return MappingProxyType(self._source.definition.parameters)
+
+    def with_parameters(self, values: Mapping[str, float] | None = None, /, **more: float) -> Self:
+        """The network with other parameter values. It shares the states already explored."""
+        with collecting() as faults:
+            source = with_settings(self._source, Item(plain({**(values or {}), **more}), faults))
+        return self._of(source, self._spaces)
+
+    def given(
+        self,
+        evidence: Evidence | None = None,
+        *,
+        engine: str | None = None,
+        tolerance: float | None = None,
+        absolute_tolerance: float | None = None,
+        representation: Representation | None = None,
+    ) -> Belief:
+        """The network under this evidence, or under none, ready for questions.
+
+        `tolerance` is relative to each answer, 1e-8 by default; meeting `absolute_tolerance` is enough too.
+        `representation` forces dense, sparse or factored matrices over the whole model, as a cross-check.
+        """
+        options = given(
+            engine=engine, tolerance=tolerance, absolute_tolerance=absolute_tolerance, representation=representation
+        )
+        definition = self._source.definition
+        with collecting() as faults:
+            content = evidence.to_dict() if isinstance(evidence, Evidence) else given(evidence=plain(evidence or ()))
+            fields = (document := Item({**content, **plain(options)}, faults)).mapping()
+            (seen, done), chosen = document.together(
+                lambda: read_evidence(definition, document, fields), lambda: read_options(document, fields)
+            )
+        return Belief(definition, self._spaces, self.time_unit, seen, done, chosen)
+
+    def monitor(self, *, tolerance: float | None = None, absolute_tolerance: float | None = None) -> Monitor:
+        """An online filter that has seen nothing yet."""
+        with collecting() as faults:
+            document = Item(plain(given(tolerance=tolerance, absolute_tolerance=absolute_tolerance)), faults)
+            options = read_options(document, document.mapping())
+        return Monitor(self._source.definition, self._spaces, self.time_unit, options)
+
+    def amalgamate(self) -> JointChain:
+        """The joint intensity matrix over the tangible states, with their labels and the initial distribution."""
+        return joint_chain(self._source.definition)
+
+    def graph(self) -> "nx.DiGraph":
+        """Nodes with the attributes ``states`` and ``immediate``, and arcs from parents.
+
+        An arc's ``initial_only`` is true if the parent matters only at time 0.
+        """
+        import networkx as nx
+
+        graph, nodes = nx.DiGraph(name=self.name), self._source.definition.model.nodes
+        graph.add_nodes_from(
+            (name, {"states": node.states, "immediate": node.immediate}) for name, node in nodes.items()
+        )
+        for name, node in nodes.items():
+            for parent in sorted(node.parents | node.initial_parents):
+                graph.add_edge(parent, name, initial_only=parent not in node.parents)
+        return graph
+
+    def describe(self) -> str:
+        """The model as understood, in words."""
+        return describe(self._source.definition.model, self.parameters, self.name, self.time_unit)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the arguments that would make this network, with every scalar as text."""
+        return bare(self._source.document)
+
+    def save(self, path: PathLike) -> None:
+        """Write the network, atomically: as a study (.yaml, .yml, .json), or for PRISM and Storm (.sm, .prism)."""
+        if Path(path).suffix.lower() in (".sm", ".prism"):
+            from sojourn.formats.prism import to_prism
+
+            write_atomically(path, to_prism(self._source.definition))
+        else:
+            write_atomically(path, serialised(self._source.document, path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        return f"<Network{self.name and f' {self.name!r}'} with {len(self._source.definition.model.nodes)} nodes>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.describe())}</pre>"
+
+
+def _rebuilt(arguments: dict[str, Any]) -> Network:
+    return Network(**arguments)
+
+
+def load(path: PathLike) -> Network:
+    """The network that a study file holds or names. `Study.load` reads its evidence and queries too."""
+    with collecting() as faults:
+        document = open_document(path, faults)
+        source = read_source(document, study_fields(document))
+    return Network._of(source)

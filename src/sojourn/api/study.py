@@ -1,0 +1,124 @@
+"""A study: a network, evidence and named queries, as one file holds them."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+from sojourn import progress
+from sojourn.api.belief import Belief
+from sojourn.api.builders import given
+from sojourn.api.documents import open_document, read_source, study_fields
+from sojourn.api.evidence import Evidence
+from sojourn.api.network import Network
+from sojourn.api.reading import OPTION_KEYS, read_checked_query, read_evidence, read_options
+from sojourn.document.item import Item, collecting, each, plain
+from sojourn.engines.exact.spaces import Representation
+from sojourn.files import PathLike, write_atomically
+from sojourn.formats.study import bare, serialised
+from sojourn.model.description import section
+from sojourn.queries.answers import Answer
+
+
+class Study:
+    """A checked study, made from a mapping with the keys of a study file, or by `Study.load`.
+
+    Attributes
+    ----------
+    network : Network
+    evidence : Evidence
+        The observations and the actions.
+    """
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        with collecting() as faults:
+            self._read(Item(plain(document), faults))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        study = cls.__new__(cls)
+        with collecting() as faults:
+            study._read(open_document(path, faults))
+        return study
+
+    def _read(self, document: Item) -> None:
+        fields = study_fields(document)
+        source = read_source(document, fields)
+        queries = document.faults.attempt(fields["queries"].mapping) or {} if "queries" in fields else {}
+        # The engine is checked when it is needed, since a flag may replace it.
+        (self._observations, self._actions), read, _ = document.together(
+            lambda: read_evidence(source.definition, document, fields),
+            lambda: each(partial(read_checked_query, source.definition), queries.values()),
+            lambda: read_options(document, {key: item for key, item in fields.items() if key != "engine"}),
+        )
+        self._queries = dict(zip(queries, read, strict=True))
+        self._file = document.file
+        self._content = {
+            key: fields[key].value for key in ("evidence", "actions", "queries", *OPTION_KEYS) if key in fields
+        }
+        self.network = Network._of(source)
+        self.evidence = Evidence(
+            *(fields[key].value if key in fields and fields[key].is_list else () for key in ("evidence", "actions"))
+        )
+
+    @property
+    def queries(self) -> dict[str, Any]:
+        """Name to query, as written."""
+        return bare(self._content["queries"]) if self._queries else {}
+
+    def belief(
+        self,
+        *,
+        engine: str | None = None,
+        tolerance: float | None = None,
+        absolute_tolerance: float | None = None,
+        seed: int | None = None,
+        representation: Representation | None = None,
+    ) -> Belief:
+        """The network given the study's evidence. These options win over the study's own."""
+        flags = given(
+            engine=engine,
+            tolerance=tolerance,
+            absolute_tolerance=absolute_tolerance,
+            seed=seed,
+            representation=representation,
+        )
+        with collecting() as faults:
+            document = Item(self._content, faults, self._file)
+            options = read_options(document, document.mapping() | Item(plain(flags), faults).mapping())
+        network = self.network
+        return Belief(
+            network._source.definition, network._spaces, network.time_unit, self._observations, self._actions, options
+        )
+
+    def run(self, **options: Any) -> dict[str, Answer]:
+        """Answer every query. Takes the options of `belief`."""
+        belief = self.belief(**options)
+        with progress.shown():
+            if not self._queries:
+                belief.check()
+            return {name: belief._answer(query) for name, query in self._queries.items()}
+
+    def describe(self) -> str:
+        """The study as understood, in words."""
+        model = self.network._source.definition.model
+        observations = map(str, sorted(self._observations, key=lambda observation: observation.start))
+        actions = (f"at {time:.15g}: {effect.describe(model)}" for time, effect in self._actions)
+        queries = (f"{name}: {query.title}" for name, query in self._queries.items())
+        sections = section("Evidence", observations), section("Actions", actions), section("Queries", queries)
+        return "\n\n".join(filter(None, [self.network.describe(), *sections]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the study's document with the model written out in it, and every scalar as text."""
+        return self.network.to_dict() | bare(self._content)
+
+    def save(self, path: PathLike) -> None:
+        """Write the study as one self-contained file (.yaml, .yml or .json), atomically."""
+        write_atomically(path, serialised(self.to_dict(), path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Study of {self.network!r} with {len(self._observations)} observations and {len(self._queries)} queries>"
+        )

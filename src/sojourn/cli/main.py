@@ -1,0 +1,126 @@
+"""The commands, and how their failures reach the user."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sojourn
+from sojourn.cli.output import print_answers, say
+from sojourn.files import write_atomically
+from sojourn.formats.answers import to_csv, to_json
+
+BAD_INPUT, NOT_COMPUTED, INTERRUPTED = 2, 1, 130
+
+FILE = click.Path(path_type=Path)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except sojourn.InputError as error:
+            message, status = str(error), BAD_INPUT
+        except sojourn.ComputationError as error:
+            message, status = str(error), NOT_COMPUTED
+        except MemoryError:
+            message, status = "ran out of memory; close other programs, or ask about fewer nodes", NOT_COMPUTED
+        except KeyboardInterrupt:
+            message, status = "interrupted", INTERRUPTED
+        say(message, error=True)
+        sys.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(sojourn.__version__, prog_name="sojourn")
+def main() -> None:
+    """Answer questions about continuous time Bayesian networks under evidence.
+
+    Start with: sojourn example spare && sojourn run spare.yaml
+    """
+
+
+@main.command()
+@click.argument("study", type=FILE)
+@click.option("--engine", metavar="NAME", help="auto (the default) or exact.")
+@click.option("--tolerance", type=float, metavar="X", help="Error allowed, relative to each answer. Default 1e-8.")
+@click.option("--absolute-tolerance", type=float, metavar="X", help="An error that is small enough for any answer.")
+@click.option("--seed", type=int, metavar="N", help="For engines that sample; exact answers do not depend on it.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each number.")
+@click.option("--plot", type=FILE, metavar="FILE", help="Also draw the answers to a .png, .svg or .pdf file.")
+def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
+    """Answer the queries of a study file."""
+    if as_json and as_csv:
+        raise click.UsageError("give only one of --json and --csv")
+    loaded = sojourn.Study.load(study)
+    if plot:
+        from sojourn.plots.report import figure_format, save_figure
+
+        figure_format(plot)  # Before the work, not after it.
+    answers = loaded.run(**options)
+    if as_json or as_csv:
+        click.echo(to_json(answers) + "\n" if as_json else to_csv(answers), nl=False)
+    else:
+        print_answers(answers)
+    if not answers:
+        say(f"{study} has no queries; add some under 'queries'", error=True)
+    elif plot:
+        save_figure(answers, plot)
+
+
+@main.command()
+@click.argument("study", type=FILE)
+def check(study: Path) -> None:
+    """Validate a study, and show it as understood."""
+    loaded = sojourn.Study.load(study)
+    belief = loaded.belief()
+    say(loaded.describe())
+    try:
+        belief.check()
+    except sojourn.ComputationError as error:
+        say(f"\nThe file is valid, but whether its evidence is possible could not be checked: {error}")
+    else:
+        say("\nNo faults found.")
+
+
+@main.command()
+@click.argument("name", required=False)
+@click.option("-o", "--output", type=FILE, metavar="FILE", help="Where to write it; - prints it. Default NAME.yaml.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def example(name: str | None, output: Path | None, force: bool) -> None:
+    """Write out an example study, or list them."""
+    if name is None:
+        for known in sojourn.example_names():
+            say(f"{known:<14}{sojourn.example(known).network.name}")
+        return
+    text, path = sojourn.example_text(name), output or Path(f"{name}.yaml")
+    if str(path) == "-":
+        click.echo(text, nl=False)
+        return
+    if path.is_file() and not force and path.read_bytes() != text.encode():
+        raise click.UsageError(f"{path} exists; name another file with -o, or replace it with --force")
+    write_atomically(path, text)
+    say(f"Wrote {path}. Next: sojourn run {path}")
+
+
+@main.command()
+@click.argument("source", type=FILE)
+@click.argument("target", type=FILE)
+def convert(source: Path, target: Path) -> None:
+    """Write a study in the format that TARGET's name ends with.
+
+    .yaml and .json give the whole study in one file. .sm gives its model for PRISM and Storm.
+    """
+    if target.exists() and source.exists() and target.samefile(source):
+        raise click.UsageError("the target is the source, whose comments would be lost; name another file")
+    study = sojourn.Study.load(source)
+    (study if target.suffix.lower() in (".yaml", ".yml", ".json") else study.network).save(target)
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON Schema of study files."""
+    click.echo(json.dumps(sojourn.json_schema(), indent=1))

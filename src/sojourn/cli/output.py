@@ -1,0 +1,41 @@
+"""Printing for people. Names come from users' files, so they are shown as text and never as markup or control codes."""
+
+import re
+from collections.abc import Mapping
+
+import click
+
+from sojourn import Answer
+
+MAX_ROWS = 120
+
+
+def printable(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str, error: bool = False) -> None:
+    click.echo(printable(text), err=error)
+
+
+def print_answers(answers: Mapping[str, Answer]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    for name, answer in answers.items():
+        header, *rows = answer.table(MAX_ROWS)
+        console.print(
+            Text.assemble((printable(name), "bold"), printable(f": {answer.title}"), (f"  [{answer.engine}]", "dim"))
+        )
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        for heading in header:
+            table.add_column(Text(printable(heading)), style="dim" if heading == "error" else None, overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        console.print(table)
+        if any(row[-1] == "..." for row in rows):
+            console.print(" --csv and --json give every row.", style="dim")
+        console.print()

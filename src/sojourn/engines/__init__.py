@@ -1,0 +1,1 @@
+"""The engines, each of which answers queries about a model under a timeline."""

@@ -1,0 +1,1 @@
+"""Exact inference: a forward and a backward pass over the joint states."""

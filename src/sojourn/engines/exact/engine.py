@@ -1,0 +1,148 @@
+"""The exact engine: splits a question into the parts that bear on it, solves those, and holds it to the tolerance."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sojourn.engines.exact.combining import Split, combined
+from sojourn.engines.exact.measures import Result, compute
+from sojourn.engines.exact.posterior import Impossible
+from sojourn.engines.exact.solver import Solver, prepared
+from sojourn.engines.exact.space import Recent
+from sojourn.engines.exact.spaces import Representation, Spaces
+from sojourn.engines.exact.structure import Nodes, Structure
+from sojourn.errors import ComputationError, Fault, InputError
+from sojourn.evidence.actions import Action
+from sojourn.evidence.compiling import compile_timeline
+from sojourn.evidence.observations import Observation
+from sojourn.markov.numbers import Estimate, Tolerance
+from sojourn.model.expressions import Array, Expression, Values
+from sojourn.queries.questions import AtTimes, FirstPassage, LogLikelihood, Measure, Query
+
+WORTH_REDUCING = 256
+"""A model with no more joint states than this is solved whole, once for all its queries."""
+
+
+@dataclass(frozen=True)
+class Options:
+    tolerance: Tolerance
+    representation: Representation = "auto"
+    """Any but auto also solves the whole model as it stands, with no reduction."""
+
+    @property
+    def dense(self) -> bool | None:
+        return None if self.representation == "auto" else self.representation == "dense"
+
+
+class ExactEngine:
+    def __init__(
+        self,
+        spaces: Spaces,
+        parameters: Values,
+        observations: Sequence[Observation],
+        actions: Sequence[Action],
+        options: Options,
+    ) -> None:
+        self.spaces = spaces
+        self.model = spaces.model
+        self.parameters = parameters
+        self.observations = observations
+        self.actions = actions
+        self.options = options
+        self.structure = Structure(self.model, parameters, observations, actions)
+        self.whole = frozenset(self.model.nodes)
+        self.reduces = options.representation == "auto" and self.structure.size(self.whole) > WORTH_REDUCING
+        self.observed_parts = self.structure.observed_parts if self.reduces else [self.whole]
+        self._by_node: dict[str, list[int]] = {}
+        for index, observation in enumerate(observations):
+            self._by_node.setdefault(observation.node, []).append(index)
+        self._solvers = Recent(8 + len(self.observed_parts))
+        self._checked: set[Values] = set()
+
+    def answer(self, query: Query) -> Estimate:
+        return answered(query, self.options.tolerance, self.observations, partial(self._result, query))
+
+    def _result(self, query: Query, points: Array) -> Result:
+        measure, parameters = query.measure, self.parameters.replacing(query.settings)
+        solver = partial(self.solver, parameters=parameters)
+        if isinstance(measure, LogLikelihood):
+            self.check(parameters)
+            results = [
+                solver(part).solve(lambda p: compute(self.model, p, measure, points)) for part in self.observed_parts
+            ]
+            return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
+        nodes = self.structure.bearing_on(measure.nodes) if self.reduces else self.whole
+        split = self.split(measure, nodes)
+        self.check(parameters, frozenset() if split else nodes)
+        if split and (result := combined(split, solver, parameters, points)):
+            return result
+        return solver(nodes, stop=self.stop(measure, nodes)).solve(lambda p: compute(self.model, p, measure, points))
+
+    def split(self, measure: Measure, nodes: Nodes) -> Split | None:
+        if self.reduces and isinstance(measure, AtTimes) and self.structure.size(nodes) > WORTH_REDUCING:
+            split = Split(self.structure, measure)
+            return split if split.applies else None
+        return None
+
+    def stop(self, measure: Measure, nodes: Nodes) -> Expression | None:
+        """The condition past which nothing matters: that of a first passage from the start, with nothing observed."""
+        if self.reduces and isinstance(measure, FirstPassage) and nodes.isdisjoint(self._by_node):
+            return measure.condition if measure.start == 0 and not measure.condition.parameters else None
+        return None
+
+    def check(self, parameters: Values, about_to_solve: Nodes = frozenset()) -> None:
+        """Refuse impossible evidence, even where it does not bear on the question."""
+        if parameters in self._checked or self.observed_parts == [about_to_solve]:
+            return
+        others = [part for part in self.observed_parts if not part <= about_to_solve]
+        errors = []
+        for part in others and ([*others, about_to_solve] if about_to_solve & self.structure.observed else others):
+            try:
+                self.solver(part, parameters).solve(prepared)
+            except Impossible as error:
+                errors.append(error)
+        if errors:
+            raise min(errors, key=lambda error: error.time)
+        if others:
+            self._checked.add(parameters)
+
+    def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:
+        def make() -> Solver:
+            observations = [
+                self.observations[i] for i in sorted(i for name in nodes for i in self._by_node.get(name, ()))
+            ]
+            effects = {effect: effect.restricted_to(nodes) for effect in {action.effect for action in self.actions}}
+            actions = [
+                Action(time, effects[effect]) for time, effect in self.actions if effects[effect].do or effect.settings
+            ]
+            moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
+            space = self.spaces.of(nodes, (a.effect for a in actions), parameters, self.options.representation, stop)
+            parts = max(1, len(self.model.nodes) // max(1, len(nodes)))
+            return Solver(space, parameters, moments, self.options.tolerance, self.options.dense, len(moments) * parts)
+
+        return self._solvers.get((nodes, parameters, stop), make)
+
+
+def answered(
+    query: Query, tolerance: Tolerance, observations: Sequence[Observation], result_at: Callable[[Array], Result]
+) -> Estimate:
+    """The answer in the shape and order of the query's points, if it meets the tolerance."""
+    if isinstance(query.measure, LogLikelihood) and (stated := next((o for o in observations if o.is_uncertain), None)):
+        raise InputError.at(
+            query.place,
+            f"there is no log_likelihood under Jeffrey's rule, which '{stated}' uses: it states posterior "
+            "probabilities, not an event. Give a noisy reading as 'likelihood'",
+        )
+    asked = query.measure.points
+    points, order = np.unique(asked, return_inverse=True) if asked.ndim else (asked[None], 0)
+    result = result_at(points)
+    if not result.meets(tolerance):
+        worst = np.argmax(np.nan_to_num(result.error / tolerance.allowed(result.size), nan=np.inf))
+        message = (
+            f"the answer is {result.value.flat[worst]:.10g} with an error of up to {result.error.flat[worst]:.2g}, "
+            "which misses the tolerance. Loosen 'tolerance', or set 'absolute_tolerance'"
+        )
+        raise ComputationError(str(Fault(query.place, message)))
+    return Estimate(result.value[order], result.error[order])

@@ -1,0 +1,229 @@
+"""The search for the states that a model can reach, many states at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn import memory, progress
+from sojourn.engines.exact.tape import UNIT, Lookup, Tape
+from sojourn.engines.exact.vanishing import Links
+from sojourn.evidence.actions import Effect
+from sojourn.model import rules
+from sojourn.model.expressions import Array, Columns, Expression, Parameters, Values
+from sojourn.model.nodes import Model, Node, Rule, mentioned
+
+BATCH_BYTES = 2**20
+BYTES_PER_STATE = 300
+BYTES_PER_LINK = 80
+
+
+class TooMany(Exception):
+    """The search passed its limit, with `args[0]` states found."""
+
+
+class Rows(Mapping[str, Array]):
+    """Joint states, one to a row, read as a column for each node."""
+
+    def __init__(self, rows: Array, position: Mapping[str, int]) -> None:
+        self.rows = rows
+        self.position = position
+
+    def __getitem__(self, name: str) -> Array:
+        return self.rows[:, self.position[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.position)
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+
+class Paths(NamedTuple):
+    """Steps under way: the state that each came from, where it has got to, and the slot of its weight."""
+
+    origins: Array
+    rows: Array
+    slots: Array
+
+    def where(self, keep: Array) -> "Paths":
+        indices = np.flatnonzero(keep) if keep.dtype == bool else keep
+        return Paths(self.origins[indices], self.rows.take(indices, axis=0), self.slots[indices])
+
+
+def _together(parts: Sequence[Paths]) -> Paths:
+    return parts[0] if len(parts) == 1 else Paths(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def deciding_parameters(model: Model, effects: Iterable[Effect]) -> list[str]:
+    """The parameters that decide which steps happen, and not merely how likely they are."""
+    return sorted(model.instant_parameters.union(*(effect.when.parameters for effect in effects)))
+
+
+class Explorer:
+    """Whatever depends on a parameter counts as possible, so the states found serve any values.
+
+    The exception is the deciding parameters. Their values are part of the state, as a last column, the regime.
+    """
+
+    def __init__(
+        self, model: Model, effects: Sequence[Effect], parameters: Values, stop: Expression | None, max_states: float
+    ) -> None:
+        """No jump is followed out of a state where `stop` holds."""
+        self.model = model
+        self.stop = stop
+        self.effects = effects
+        self.max_states = max_states
+        self.position = model.position
+        self.deciding = deciding_parameters(model, effects)
+        self.regimes = {tuple(parameters[name] for name in self.deciding): 0}
+        largest = max([len(node.states) for node in model.nodes.values()] + [2**16 - 1 if self.deciding else 1])
+        self.rows = np.zeros((64, len(model.nodes) + 1), np.min_scalar_type(largest))
+        self.index: dict[bytes, int] = {}
+        self.link_count = 0
+        self.tape = Tape()
+        self.lookups: dict[tuple[str, tuple[int, int] | None], Lookup] = {}
+        self.targets: dict[str, dict[int, list[int]]] = {name: defaultdict(list) for name in model.nodes}
+        for name, node in model.nodes.items():
+            for source, target in node.rates:
+                self.targets[name][source].append(target)
+        self.timed: list[Links] = []
+        self.instant: list[Links] = []
+        self.acted: dict[Effect, list[Links]] = {effect: [] for effect in effects}
+
+        nowhere = Paths(np.zeros(1, np.int32), np.zeros_like(self.rows[:1]), np.full(1, UNIT, np.int32))
+        self.start = self._links(self._drawn(nowhere, model.draw_order))
+        done = 0
+        while done < len(self.index):
+            progress.report("Finding states", len(self.index))
+            batch = np.arange(done, min(len(self.index), done + 1 + BATCH_BYTES // self.rows[0].nbytes), dtype=np.int32)
+            self._expand(Paths(batch, self.rows[batch], np.full(batch.size, UNIT, np.int32)))
+            done += batch.size
+        self.rows = self.rows[:done]
+        self.index.clear()
+
+    def columns(self, paths: Paths) -> Columns:
+        return Rows(paths.rows, self.position)
+
+    def _expand(self, states: Paths) -> None:
+        states = self._move_instantly(states)
+        if not states.origins.size:
+            return
+        for effect in self.effects:
+            self.acted[effect] += map(self._links, self._acted(effect, states))
+        if self.stop is not None:
+            states = states.where(~np.broadcast_to(self.stop.evaluate(self.columns(states), {}), states.origins.shape))
+        for name, node in self.model.nodes.items():
+            if jumps := list(self._jumps(node, states)):
+                self.timed.append(self._links(self._drawn(_together(jumps), self.model.redraws[name])))
+
+    def _move_instantly(self, states: Paths) -> Paths:
+        """Make the first enabled instant move in each state that has one, and return the others."""
+        waiting = np.ones(states.origins.size, bool)
+        columns, parameters = self.columns(states), self._regime(states)
+        for name, node in self.model.nodes.items():
+            for move in node.instant_moves:
+                enabled = waiting & (columns[name] == move.source)
+                if enabled.any() and (enabled := enabled & move.when.evaluate(columns, parameters)).any():
+                    waiting &= ~enabled
+                    moved = states.where(enabled)
+                    moved.rows[:, self.position[name]] = move.target
+                    self.instant.append(self._links(self._drawn(moved, self.model.redraws[name])))
+        return states.where(waiting)
+
+    def _jumps(self, node: Node, states: Paths) -> Iterator[Paths]:
+        if not node.rates or not states.origins.size:
+            return
+        column = self.columns(states)[node.name]
+        for source in np.flatnonzero(np.bincount(column)).tolist():
+            here = states.where(column == source) if source in self.targets[node.name] else states
+            for target in self.targets[node.name].get(source, ()):
+                pair_rules = node.rates[source, target]
+                paths = here.where(
+                    np.broadcast_to(rules.possible(pair_rules, self.columns(here))[0], here.origins.shape)
+                )
+                if paths.origins.size:
+                    slots = self._lookup(node, (source, target), pair_rules).first_slots(
+                        self.columns(paths), paths.origins.size
+                    )
+                    paths.rows[:, self.position[node.name]] = target
+                    yield paths._replace(slots=slots)
+
+    def _acted(self, effect: Effect, states: Paths) -> Iterator[Paths]:
+        paths = states._replace(rows=states.rows.copy())
+        if self.deciding:
+            changed = [
+                tuple(effect.settings.get(name, value) for name, value in zip(self.deciding, regime, strict=True))
+                for regime in self.regimes
+            ]
+            present = np.unique(paths.rows[:, -1]).tolist()
+            renumbered = np.zeros(len(changed), int)
+            renumbered[present] = [self.regimes.setdefault(changed[i], len(self.regimes)) for i in present]
+            paths.rows[:, -1] = renumbered[paths.rows[:, -1]]
+        applies = effect.when.evaluate(self.columns(paths), self._regime(paths))
+        differs = np.zeros((paths.origins.size, len(effect.do)), bool)
+        for i, (name, state) in enumerate(effect.do):
+            differs[:, i] = applies & (self.columns(paths)[name] != state)
+            paths.rows[differs[:, i], self.position[name]] = state
+        patterns, groups = np.unique(differs, axis=0, return_inverse=True)
+        for i, pattern in enumerate(patterns):
+            changed_nodes = {name for (name, _), differed in zip(effect.do, pattern, strict=True) if differed}
+            redrawn = [name for name, ancestors in self.model.redrawn_by.items() if ancestors & changed_nodes]
+            yield self._drawn(paths.where(groups.ravel() == i), redrawn)
+
+    def _drawn(self, paths: Paths, names: Iterable[str]) -> Paths:
+        """Draw these nodes from their tables, in order. The rows of `paths` may be overwritten."""
+        for name in names:
+            node, columns, count = self.model.nodes[name], self.columns(paths), paths.origins.size
+            if node.is_certain:
+                paths.rows[:, self.position[name]] = rules.decided(self.model, node, columns)
+                continue
+            possible = np.stack([np.broadcast_to(p, count) for p in rules.possible(node.table, columns)], axis=1)
+            self._check_size(int(np.count_nonzero(possible)))
+            possible[:, 0] |= ~possible.any(axis=1)  # A gap in the table, which the lookup will report.
+            which, outcomes = np.nonzero(possible)
+            slots = self._lookup(node, None, node.table).first_slots(columns, count)[which] + outcomes.astype(np.int32)
+            paths = paths.where(which)
+            paths.rows[:, self.position[name]] = outcomes
+            paths = paths._replace(slots=self.tape.products(paths.slots, slots))
+        return paths
+
+    def _lookup(self, node: Node, pair: tuple[int, int] | None, node_rules: Sequence[Rule]) -> Lookup:
+        if (node.name, pair) not in self.lookups:
+            sizes = {name: len(self.model.nodes[name].states) for name in mentioned(node_rules)}
+            compute = (
+                partial(rules.probabilities, self.model, node)
+                if pair is None
+                else partial(_rate, self.model, node_rules)
+            )
+            self.lookups[node.name, pair] = Lookup(self.tape, sizes, len(node_rules[0].values), compute)
+        return self.lookups[node.name, pair]
+
+    def _regime(self, paths: Paths) -> Parameters:
+        values = np.array(list(self.regimes))
+        return {name: values[paths.rows[:, -1], i] for i, name in enumerate(self.deciding)}
+
+    def _links(self, paths: Paths) -> Links:
+        """Number the states that the paths reach, adding those that are new."""
+        index, known = self.index, len(self.index)
+        keys = paths.rows.view(f"V{paths.rows.shape[1] * paths.rows.itemsize}").ravel().tolist()
+        targets = np.array([index.setdefault(key, len(index)) for key in keys], np.int32)
+        self.link_count += targets.size
+        self._check_size()
+        if len(index) > len(self.rows):
+            self.rows = np.concatenate([self.rows, np.empty((len(index), self.rows.shape[1]), self.rows.dtype)])
+        new = targets >= known
+        self.rows[targets[new]] = paths.rows[new]
+        return Links(paths.origins, targets, paths.slots)
+
+    def _check_size(self, pending: int = 0) -> None:
+        state_bytes = BYTES_PER_STATE + 3 * self.rows[0].nbytes
+        size = (len(self.index) + pending) * state_bytes + self.link_count * BYTES_PER_LINK
+        if len(self.index) > self.max_states or pending > 64 * self.max_states or size > memory.allowance():
+            raise TooMany(max(len(self.index), pending))
+
+
+def _rate(model: Model, pair_rules: Sequence[Rule], columns: Columns, parameters: Parameters) -> list[Array]:
+    return [rules.rate(model, pair_rules, columns, parameters)]

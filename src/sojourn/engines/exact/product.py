@@ -1,0 +1,129 @@
+"""The space of every combination of the nodes' states, which needs no search and no list of states."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from sojourn.engines.exact.space import Space
+from sojourn.evidence.actions import Effect
+from sojourn.markov.factored import Factored, Move
+from sojourn.markov.operators import Composite, Edges, Operator, Part, product
+from sojourn.model import rules
+from sojourn.model.expressions import Array, Columns, InStates, Values, grid
+from sojourn.model.nodes import Jump, Model, mentioned
+
+
+def axes_of(model: Model) -> dict[str, int] | None:
+    """The nodes whose states span the product, or None if a jump can change more than one of them.
+
+    Immediate nodes that are functions of their parents need no axis. A random one can have one if it is never redrawn.
+    """
+    sizes = {}
+    for name, node in model.nodes.items():
+        if node.instant_moves or (node.immediate and not node.is_certain and model.redrawn_by[name]):
+            return None
+        if len(node.states) > 1 and not (node.immediate and node.is_certain):
+            sizes[name] = len(node.states)
+    return sizes
+
+
+class ProductSpace(Space):
+    def __init__(self, model: Model, matrix_free: bool) -> None:
+        self.model = model
+        self.matrix_free = matrix_free
+        sizes = axes_of(model) or {}
+        self.axis = {name: axis for axis, name in enumerate(sizes)}
+        shape = tuple(sizes.values()) or (1,)
+        columns = grid(sizes)
+        for name in model.draw_order:
+            if name not in columns:
+                state = rules.decided(model, node, columns) if len((node := model.nodes[name]).states) > 1 else 0
+                columns[name] = state + np.zeros((1,) * len(shape), np.uint8)
+        super().__init__(shape, columns)
+
+    def initial(self, parameters: Values) -> Array:
+        joint = np.ones(())
+        for name in self.axis:
+            chances = rules.probabilities(self.model, self.model.nodes[name], self.columns, parameters)
+            joint = joint * sum(
+                chance * (self.columns[name] == state) for state, chance in enumerate(chances) if chance.any()
+            )
+        return self.flat(joint)
+
+    def _jumps(self, parameters: Values) -> Operator:
+        moves = []
+        for name, axis in self.axis.items():
+            by_step: dict[int, dict[int, Array]] = defaultdict(dict)
+            for (source, target), pair_rules in self.model.nodes[name].rates.items():
+                columns = self.held(mentioned(pair_rules), name, source)
+                by_step[target - source][source] = rules.rate(self.model, pair_rules, columns, parameters)
+            for step, by_source in by_step.items():
+                table = np.zeros(np.broadcast_shapes(self.columns[name].shape, *{r.shape for r in by_source.values()}))
+                for source, rate in by_source.items():
+                    table[_slice(axis, source)] = rate
+                moves.append(Move(axis, step, table))
+        factored = Factored(self.shape, moves)
+        return factored if self.matrix_free else factored.edges()
+
+    def held(self, names: Iterable[str], node: str, state: int) -> Columns:
+        """The columns of these nodes where `node` is in `state`."""
+        axis = self.axis[node]
+        return {n: c[_slice(axis, state)] if (c := self.columns[n]).shape[axis] > 1 else c for n in names}
+
+    def action(self, effect: Effect, parameters: Values) -> Operator:
+        distances = (
+            (state - self.columns[name].astype(np.int32)) * math.prod(self.shape[self.axis[name] + 1 :])
+            for name, state in effect.do
+            if name in self.axis
+        )
+        distance = sum(distances, np.zeros((), np.int32)) * effect.when.evaluate(self.columns, parameters)
+        states = np.arange(self.size, dtype=np.int32)
+        return Edges((self.size, self.size), states, states + self.flat(distance), np.broadcast_to(1.0, self.size))
+
+    def split(self, jumps: Operator, jump: Jump) -> tuple[Operator, Operator]:
+        if not jumps.is_matrix_free:
+            return super().split(jumps, jump)
+        if isinstance(jumps, Factored) and jump.node in self.axis:
+            return self._split_moves(jumps, jump)
+        matching, others = list[Part](), list[Part]()
+        for part in jumps.parts:
+            if jump.node in self.axis:
+                for side, half in zip((matching, others), self.split(part.operator, jump), strict=True):
+                    side.append(replace(part, operator=half))
+                continue
+            # An immediate node has no moves of its own: its jumps are told by the states before and after.
+            for sources, targets in self._classes(jump):
+                before, after = (
+                    self.flat(InStates(jump.node, s).evaluate(self.columns, {})) for s in (sources, targets)
+                )
+                for side, ends in ((matching, after), (others, ~after)):
+                    left, right = product(part.left, before), product(part.right, ends)
+                    if before.any() and ends.any():
+                        side.append(replace(part, left=left, right=right))
+        return Composite(jumps.shape, tuple(matching)), Composite(jumps.shape, tuple(others))
+
+    def _classes(self, jump: Jump) -> list[tuple[frozenset[int], frozenset[int]]]:
+        """The node's states, grouped by the states into which a step from them is the jump."""
+        groups: dict[frozenset[int], set[int]] = defaultdict(set)
+        for state in range(len(self.model.nodes[jump.node].states)):
+            groups[jump.targets - {state} if state in jump.sources else frozenset()].add(state)
+        return [(frozenset(sources), targets) for targets, sources in groups.items()]
+
+    def _split_moves(self, jumps: Factored, jump: Jump) -> tuple[Operator, Operator]:
+        matching, others = [], []
+        states = self.columns[jump.node].astype(int)
+        for move in jumps.moves:
+            if move.axis != self.axis[jump.node]:
+                others.append(move)
+                continue
+            matches = jump.matches({jump.node: states}, {jump.node: states + move.step})
+            matching.append(move._replace(rates=move.rates * matches))
+            others.append(move._replace(rates=move.rates * ~matches))
+        return Factored(self.shape, matching), Factored(self.shape, others)
+
+
+def _slice(axis: int, state: int) -> tuple[slice, ...]:
+    return (slice(None),) * axis + (slice(state, state + 1),)

@@ -1,0 +1,112 @@
+"""Choosing how to hold a model's states, and refusing before allocation those that cannot fit."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+
+from sojourn import memory
+from sojourn.engines.exact.explored import ExploredSpace
+from sojourn.engines.exact.explorer import BYTES_PER_LINK, BYTES_PER_STATE, Explorer, TooMany, deciding_parameters
+from sojourn.engines.exact.product import ProductSpace, axes_of
+from sojourn.engines.exact.space import WAY_OUT, Recent, Space
+from sojourn.errors import ComputationError
+from sojourn.evidence.actions import Effect
+from sojourn.model import rules
+from sojourn.model.checks import combinations
+from sojourn.model.description import counted
+from sojourn.model.expressions import Expression, Values
+from sojourn.model.nodes import Model, Node, mentioned
+
+Representation = Literal["auto", "dense", "sparse", "factored"]
+
+MAX_LISTED_PRODUCT = 20_000
+"""Above this many states the matrix-free kernel repays the time that numba takes to load."""
+SMALL_PRODUCT = 128
+BYTES_PER_PRODUCT_STATE = 56
+MAX_STATES = 2**31 - 1
+
+
+class Spaces:
+    """The spaces of a model and its parts, kept for later queries, other evidence and other parameter values."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._recent = Recent(16)
+
+    def of(
+        self,
+        nodes: frozenset[str],
+        effects: Iterable[Effect],
+        parameters: Values,
+        representation: Representation,
+        stop: Expression | None = None,
+    ) -> Space:
+        """With `stop`, the space may leave out what lies beyond the states where that holds."""
+        model = self.model.restricted_to(nodes)
+        deciding = deciding_parameters(model, effects := list(effects))
+        moving = tuple(dict.fromkeys(e for e in effects if e.do or not e.settings.keys().isdisjoint(deciding)))
+        key = nodes, frozenset(moving), tuple(parameters[name] for name in deciding), representation, stop
+        return self._recent.get(key, lambda: _build(model, moving, parameters, representation, stop))
+
+
+def _build(
+    model: Model,
+    effects: tuple[Effect, ...],
+    parameters: Values,
+    representation: Representation,
+    stop: Expression | None,
+) -> Space:
+    def explored(limit: float) -> Space:
+        return ExploredSpace(Explorer(model, effects, parameters, stop, min(limit, MAX_STATES)))
+
+    axes = None if representation == "sparse" else axes_of(model)
+    size = math.prod(axes.values()) if axes is not None else 0
+    if axes is not None and size <= SMALL_PRODUCT:
+        return ProductSpace(model, matrix_free=representation == "factored")
+    stop_causes = model.ancestors(stop.nodes) if stop else frozenset()
+    free = [_free_states(model, node) for node in model.nodes.values() if node.name not in stop_causes]
+    at_least = math.prod(free)
+    if axes is not None and size <= min(MAX_STATES, memory.allowance() / BYTES_PER_PRODUCT_STATE):
+        # A search costs far more for each state than the product does, so it must find far fewer.
+        limit = max(size // (16 if stop else 64), min(size // 2, 500))
+        if at_least <= limit and representation != "factored":
+            with suppress(TooMany):
+                return explored(limit)
+        return ProductSpace(
+            model, representation == "factored" or (representation == "auto" and size > MAX_LISTED_PRODUCT)
+        )
+
+    moving = sum(count > 1 for count in free)
+    each = BYTES_PER_PRODUCT_STATE if at_least == size else BYTES_PER_STATE + BYTES_PER_LINK * moving
+    what = f"{len(model.nodes):,} nodes with {'' if at_least == size else 'at least '}{counted(at_least)} joint states"
+    memory.require(min(at_least, 10**290) * each, what, WAY_OUT)
+    try:
+        return explored(math.inf)
+    except TooMany as excess:
+        raise ComputationError(
+            f"these {len(model.nodes):,} nodes reach more than {excess.args[0]:,} joint states, which do not fit "
+            f"in the {memory.in_units(memory.allowance())} of memory available. {WAY_OUT}"
+        ) from None
+
+
+def _free_states(model: Model, node: Node) -> int:
+    """How many of its states the node surely reaches whatever the others do. Their product is a floor on the space."""
+    if node.instant_moves or (node.immediate and node.parents):
+        return 1
+    if (columns := combinations(model, node.initial_parents)) is None:
+        return 1
+    starts = [state for state, possible in enumerate(rules.possible(node.table, columns)) if possible.all()]
+    onward: dict[int, list[int]] = {}
+    for (source, target), pair_rules in node.rates.items():
+        columns = combinations(model, mentioned(pair_rules), node, source)
+        if columns is not None and np.all(rules.possible(pair_rules, columns)[0]):
+            onward.setdefault(source, []).append(target)
+    reached = set(starts)
+    while starts:
+        new = [target for target in onward.get(starts.pop(), ()) if target not in reached]
+        reached.update(new)
+        starts += new
+    return max(1, len(reached))

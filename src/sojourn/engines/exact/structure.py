@@ -1,0 +1,83 @@
+"""Which nodes bear on a question, and which of those are independent of one another."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from sojourn.evidence.actions import Action
+from sojourn.evidence.compiling import compile_timeline
+from sojourn.evidence.observations import Interval, Observation, Transition
+from sojourn.evidence.timeline import Force
+from sojourn.model.expressions import Values
+from sojourn.model.nodes import Model
+
+Nodes = frozenset[str]
+
+
+class Structure:
+    def __init__(
+        self, model: Model, parameters: Values, observations: Sequence[Observation], actions: Sequence[Action]
+    ) -> None:
+        self.model = model
+        self.parameters = parameters
+        self.observations = observations
+        self.actions = actions
+        self.acted_on_by: dict[str, set[str]] = defaultdict(set)
+        for effect in {action.effect for action in actions}:
+            for node, _ in effect.do:
+                self.acted_on_by[node] |= effect.when.nodes
+        self.observed = self.ancestors({observation.node for observation in observations})
+
+    def ancestors(self, names: Iterable[str]) -> Nodes:
+        return self.model.ancestors(names, self.acted_on_by)
+
+    def causes(self, name: str) -> Nodes:
+        node = self.model.nodes[name]
+        return node.parents.union(node.initial_parents, self.acted_on_by.get(name, ()))
+
+    def size(self, names: Iterable[str]) -> int:
+        """A ceiling on the joint states of these nodes."""
+        nodes = (self.model.nodes[name] for name in names)
+        return math.prod(len(node.states) for node in nodes if not (node.immediate and node.is_certain))
+
+    def parts(self, names: Nodes) -> dict[str, Nodes]:
+        """For each of these nodes and those behind the evidence, all among them that it is tied to."""
+        neighbours: dict[str, set[str]] = {name: set() for name in names | self.observed}
+        for first, second in [
+            *((name, cause) for name in neighbours for cause in self.causes(name)),
+            *self._jump_together,
+        ]:
+            neighbours[first].add(second)
+            neighbours[second].add(first)
+        parts: dict[str, Nodes] = {}
+        for name in sorted(neighbours, key=self.model.position.__getitem__):
+            if name not in parts:
+                found, waiting = {name}, [name]
+                while waiting:
+                    waiting += (new := neighbours[waiting.pop()] - found)
+                    found |= new
+                parts.update(dict.fromkeys(found, frozenset(found)))
+        return parts
+
+    @cached_property
+    def observed_parts(self) -> list[Nodes]:
+        return list(dict.fromkeys(self.parts(frozenset()).values()))
+
+    def bearing_on(self, names: Nodes) -> Nodes:
+        """The fewest nodes that give these the right posterior."""
+        parts = self.parts(self.ancestors(names))
+        return frozenset[str]().union(*{parts[name] for name in names})
+
+    @cached_property
+    def _jump_together(self) -> list[tuple[str, str]]:
+        """Jumps at one time are one jump, which ties their nodes even where the model does not."""
+        nodes_at: dict[float, set[str]] = defaultdict(set)
+        for observation in self.observations:
+            if isinstance(observation, Interval | Transition):
+                nodes_at[observation.end].add(observation.node)
+        if all(len(nodes) == 1 for nodes in nodes_at.values()):
+            return []
+        moments = compile_timeline(self.model, self.parameters, self.observations, self.actions)
+        forced = (event.causes for moment in moments for event in moment.events if isinstance(event, Force))
+        return [(causes[0].node, other.node) for causes in forced for other in causes[1:]]

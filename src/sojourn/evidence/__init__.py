@@ -1,0 +1,1 @@
+"""Observations and actions, and the timeline that they compile to."""

@@ -1,0 +1,89 @@
+"""What is done to the system, and when."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.document import schema
+from sojourn.document.item import Item, each
+from sojourn.errors import Place
+from sojourn.evidence.times import read_times
+from sojourn.model.description import written
+from sojourn.model.expressions import ALWAYS, Expression, Values
+from sojourn.model.nodes import Model
+from sojourn.model.scope import Scope
+
+
+@dataclass(frozen=True)
+class Effect:
+    do: tuple[tuple[str, int], ...]
+    when: Expression
+    settings: Values
+    place: Place = field(compare=False)
+
+    def restricted_to(self, names: Collection[str]) -> "Effect":
+        do = tuple((node, state) for node, state in self.do if node in names)
+        return replace(self, do=do, when=self.when if do else ALWAYS)
+
+    def describe(self, model: Model) -> str:
+        do = ", ".join(f"{node} to {model.nodes[node].states[state]}" for node, state in self.do)
+        condition = "" if self.when is ALWAYS else f" when {written(self.when, model)}"
+        settings = ", ".join(f"{name} = {value:g}" for name, value in self.settings.items())
+        return "; ".join(filter(None, [do and f"move {do}{condition}", settings and f"set {settings}"]))
+
+    def reach(self, model: Model) -> frozenset[str]:
+        """The nodes that this can change: those it sets, and those that follow through redraws and instant moves."""
+        triggers = {
+            name: frozenset[str]().union(*(move.when.nodes for move in node.instant_moves))
+            | model.redrawn_by.get(name, set())
+            for name, node in model.nodes.items()
+        }
+        changed = {node for node, _ in self.do}
+        for name, node in model.nodes.items():
+            if any(not move.when.parameters.isdisjoint(self.settings) for move in node.instant_moves):
+                changed.add(name)
+        while more := {name for name, causes in triggers.items() if name not in changed and causes & changed}:
+            changed |= more
+        return frozenset(changed)
+
+
+class Action(NamedTuple):
+    time: float
+    effect: Effect
+
+
+def read_actions(scope: Scope, item: Item) -> list[Action]:
+    """One entry of the list of actions, once for each of its times."""
+    fields = item.fields(schema.ACTION)
+    if "do" not in fields:
+        item.forbid(fields, ["when"], "limits only 'do'; 'set' holds on every path")
+        if "set" not in fields:
+            item.fail("give 'do', 'set' or both")
+    times, do, when, settings = item.together(
+        lambda: read_times(fields["at"]),
+        lambda: _do(scope, fields["do"]) if "do" in fields else (),
+        lambda: scope.condition(fields["when"]) if "when" in fields else ALWAYS,
+        lambda: scope.settings(fields.get("set")),
+    )
+    effect = Effect(do, when, Values(settings), item.place)
+    return [Action(time, effect) for time in np.unique(times).tolist()]
+
+
+def in_order(actions: Iterable[Action]) -> list[Action]:
+    """By time, and in the order given at one time."""
+    return sorted(actions, key=lambda action: action.time)
+
+
+def _do(scope: Scope, item: Item) -> tuple[tuple[str, int], ...]:
+    # An action may well put a node in a state that it leaves at once.
+    anywhere = replace(scope, fleeting=())
+    entries = item.mapping()
+
+    def read(key: Item) -> tuple[str, int]:
+        if (node := scope.node(key)) in scope.immediate:
+            key.fail(f"{node} is immediate, so its table decides its state; act on the delayed nodes that it reads")
+        return node, anywhere.state(node, entries[node])
+
+    return tuple(each(read, (entry.holding(name) for name, entry in entries.items())))

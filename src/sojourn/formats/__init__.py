@@ -1,0 +1,1 @@
+"""Files that Sojourn writes, one module for each format."""

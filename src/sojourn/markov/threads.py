@@ -1,0 +1,29 @@
+"""Splitting work that releases the GIL among the cores."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORK_PER_THREAD = 500_000
+"""Multiplications, below which waking another thread costs more than it saves."""
+
+
+def ranges(count: int, work: float) -> list[tuple[int, int]]:
+    """`count` items, which take `work` multiplications in all, in one range for each thread worth using."""
+    pieces = max(1, min(WORKERS, count, int(work // WORK_PER_THREAD)))
+    return [(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def run(task: Callable[[int], object], pieces: int) -> None:
+    others = [_pool(os.getpid()).submit(task, piece) for piece in range(1, pieces)]
+    task(0)
+    for other in others:
+        other.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork inherits the pool but not its threads."""
+    return ThreadPoolExecutor(max(1, WORKERS - 1), "sojourn")

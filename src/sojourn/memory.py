@@ -1,0 +1,35 @@
+"""How much memory a computation may take, so that one too large is refused before it allocates."""
+
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from sojourn.errors import ComputationError
+
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+SHARE_OF_MACHINE = 0.8
+
+
+@cache
+def allowance() -> float:
+    """Bytes that a computation may plan to use."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):
+        limits.append(int(CONTAINER_LIMIT.read_text()))
+    return SHARE_OF_MACHINE * min(limits)
+
+
+def require(size: float, what: str, remedy: str) -> None:
+    if size > allowance():
+        raise ComputationError(
+            f"{what} would need {in_units(size)} of memory, and {in_units(allowance())} is available. {remedy}"
+        )
+
+
+def in_units(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.3g} {unit}"
+    return f"{size / 1e3:.3g} kB"

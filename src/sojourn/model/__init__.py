@@ -1,0 +1,1 @@
+"""Networks as immutable values: expressions, nodes, rewards, and their reading and validation."""

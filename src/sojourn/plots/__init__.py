@@ -1,0 +1,1 @@
+"""Pictures of answers. Importing these modules imports matplotlib."""

@@ -1,0 +1,1 @@
+"""Questions, and the labelled answers to them."""
