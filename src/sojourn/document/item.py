@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MappingView, Set
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
@@ -65,6 +65,10 @@ def collecting() -> Iterator[Faults]:
         raise faults.error() from None
 
 
+class Unordered(list[Any]):
+    """The members of a Python set."""
+
+
 def plain(value: Any, depth: int = 0) -> Any:
     """A copy of Python data in the form that a file gives: text, lists and mappings with text keys."""
     if isinstance(value, str | yaml.Entries | yaml.Fields):
@@ -73,6 +77,14 @@ def plain(value: Any, depth: int = 0) -> Any:
         raise InputError.at(Place(), f"the data is nested more than {yaml.MAX_NESTING} levels deep, which is the limit")
     if isinstance(value, Mapping):
         return {plain(key) if isinstance(key, str) else str(key): plain(v, depth + 1) for key, v in value.items()}
+    if isinstance(value, Set) and not isinstance(value, MappingView):
+        return Unordered(sorted(map(str, value)))
+    if hasattr(value, "columns"):
+        raise InputError.at(
+            Place(),
+            "a DataFrame is not read as it stands; give a matrix as table.loc[states, states].to_numpy(), and a list "
+            "of entries as table.to_dict('records')",
+        )
     if hasattr(value, "tolist"):
         return plain(value.tolist(), depth + 1)
     if isinstance(value, Iterable):

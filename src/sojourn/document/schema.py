@@ -104,7 +104,7 @@ QUERY = Record(
         "reach": _about("The probability that a condition holds at some time in the window.", TEXT),
         "time_until": _about("The time until a condition first holds.", TEXT),
         "reward": _about("The expected total or rate of a reward.", NAME),
-        "log_likelihood": _about("The log of the evidence's probability or density.", {"enum": [True, "true"]}),
+        "log_likelihood": _about("The log of the evidence's probability or density.", {"enum": [True, "true", "True"]}),
         "at": _about("The times asked about; inf is the long run.", *TIMES),
         "during": _about("[a, b]; several ends give a curve.", _list({"anyOf": [*TIMES]})),
         "after": NUMBER,

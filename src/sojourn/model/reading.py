@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sojourn.document import schema
-from sojourn.document.item import Item, Skip, each
+from sojourn.document.item import Item, Skip, Unordered, each
 from sojourn.errors import Fault, listed
 from sojourn.model.checks import check_cycles, check_values, fleeting_states
 from sojourn.model.expressions import ALWAYS, ONE, ZERO, Expression, Values
@@ -52,6 +52,8 @@ def read_model(document: Item, fields: Fields) -> Definition:
 
 
 def _states(item: Item) -> dict[str, int]:
+    if isinstance(item.value, Unordered):
+        item.fail("a set has no order, and the order of the states matters; give a list")
     names = each(Item.text, item.entries()) or item.fail("a node needs at least one state")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         item.fail(f"the state {listed(repeated)} is listed more than once")
@@ -60,7 +62,8 @@ def _states(item: Item) -> dict[str, int]:
 
 def _without_rules(name: str, states: Mapping[str, int], item: Item) -> Node:
     """Stands in for a node with faults, so that the others can still be checked."""
-    return Node(name, tuple(states), False, (_certain(0, len(states), item),), {}, (), (), frozenset(), item.place)
+    names = tuple(states) or ("",)
+    return Node(name, names, False, (_certain(0, len(names), item),), {}, (), (), frozenset(), item.place)
 
 
 def _certain(state: int, size: int, item: Item) -> Rule:
