@@ -1,15 +1,16 @@
 """What is done to the system, and when."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn.document import schema
-from sojourn.document.item import Item, each
+from sojourn.document.item import Faults, Item, each
 from sojourn.errors import Place
 from sojourn.evidence.times import read_times
+from sojourn.model.checks import check_values
 from sojourn.model.description import written
 from sojourn.model.expressions import ALWAYS, Expression, Values
 from sojourn.model.nodes import Model
@@ -74,6 +75,16 @@ def read_actions(scope: Scope, item: Item) -> list[Action]:
 def in_order(actions: Iterable[Action]) -> list[Action]:
     """By time, and in the order given at one time."""
     return sorted(actions, key=lambda action: action.time)
+
+
+def check_settings(model: Model, parameters: Values, actions: Sequence[Action], faults: Faults) -> None:
+    """Check the model under each set of values that these actions, which are in order, bring into use."""
+    current, checked = parameters, {parameters}
+    for action, following in zip(actions, [*actions[1:], None], strict=False):
+        current = current.replacing(action.effect.settings)
+        if current not in checked and (following is None or following.time > action.time or action.effect.do):
+            checked.add(current)
+            check_values(model, current, faults, {name for name in current if current[name] != parameters[name]})
 
 
 def _do(scope: Scope, item: Item) -> tuple[tuple[str, int], ...]:

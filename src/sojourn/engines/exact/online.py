@@ -3,15 +3,17 @@
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from sojourn.document.item import collecting
 from sojourn.engines.exact.engine import Options, answered
+from sojourn.engines.exact.explorer import deciding_parameters
 from sojourn.engines.exact.measures import compute
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Space
 from sojourn.engines.exact.spaces import Spaces
-from sojourn.engines.exact.structure import Nodes
-from sojourn.evidence.actions import Action, Effect
+from sojourn.engines.exact.structure import Nodes, moving_effects
+from sojourn.evidence.actions import Action, Effect, check_settings
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov.numbers import Estimate
@@ -25,6 +27,20 @@ EXPECTED_STEPS = 10**6
 _end, _time = attrgetter("end"), attrgetter("time")
 
 
+class Snapshot(Sequence[T]):
+    """A list that only ever grows, as it is now. A copy would cost as much as the history is long."""
+
+    def __init__(self, items: list[T]) -> None:
+        self._items, self._count = items, len(items)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._count)[index]
+        return [self._items[i] for i in chosen] if isinstance(chosen, range) else self._items[chosen]
+
+
 class OnlineEngine:
     """New evidence replaces the timeline only from its own start, so it costs what lies after that and no more."""
 
@@ -36,14 +52,19 @@ class OnlineEngine:
         self.options = options
         self.observations: list[Observation] = []
         self.actions: list[Action] = []
-        self.effects: dict[Effect, None] = {}
+        self.effects: tuple[Effect, ...] = ()
+        self._arrived: tuple[list[Observation], list[Action]] = [], []
         self.solver = self._new_solver(parameters)
+
+    def history(self) -> tuple[Sequence[Observation], Sequence[Action]]:
+        """What has been taken so far, in order of arrival. Later additions do not change it."""
+        return Snapshot(self._arrived[0]), Snapshot(self._arrived[1])
 
     def add(self, observations: Sequence[Observation], actions: Sequence[Action]) -> None:
         """Take all of these, or if that fails, none."""
         if not (observations or actions):
             return
-        solver, effects = self.solver, dict(self.effects)
+        solver, effects = self.solver, self.effects
         since = min([o.start for o in observations] + [a.time for a in actions])
         if actions:  # An action changes how the intervals that it falls in are held.
             since = min([since, *(o.start for o in self._ending_from(since))])
@@ -51,8 +72,9 @@ class OnlineEngine:
             insort(self.observations, observation, key=_end)
         for action in actions:
             insort(self.actions, action, key=_time)
-            self.effects[action.effect] = None
         try:
+            if actions:
+                self._admit(actions, since)
             if self._space(self.parameters) is solver.posterior.chain.space:
                 self._recompile(since)
             else:
@@ -64,6 +86,8 @@ class OnlineEngine:
             self.solver, self.effects = solver, effects
             self._recompile(since)
             raise
+        self._arrived[0].extend(observations)
+        self._arrived[1].extend(actions)
 
     def answer(self, query: Query) -> Estimate:
         solver = self._new_solver(self.parameters.replacing(query.settings)) if query.settings else self.solver
@@ -74,6 +98,22 @@ class OnlineEngine:
             uncertain,
             lambda points: solver.solve(lambda posterior: compute(self.model, posterior, query.measure, points)),
         )
+
+    def _admit(self, actions: Sequence[Action], since: float) -> None:
+        with collecting() as faults:
+            check_settings(self.model, self._parameters_before(since), self._actions_from(since), faults)
+        effects = [*self.effects, *(action.effect for action in actions)]
+        if deciding_parameters(self.model, effects) != deciding_parameters(self.model, self.effects):
+            effects = [action.effect for action in self.actions]
+        self.effects = moving_effects(self.model, effects)
+
+    def _parameters_before(self, time: float) -> Values:
+        posterior = self.solver.posterior
+        earlier = bisect_left(posterior.times, time)
+        return posterior.moments[earlier - 1].stretch.parameters if earlier else self.parameters
+
+    def _actions_from(self, time: float) -> list[Action]:
+        return self.actions[bisect_left(self.actions, time, key=_time) :]
 
     def _ending_from(self, time: float) -> list[Observation]:
         return self.observations[bisect_left(self.observations, time, key=_end) :]
@@ -88,12 +128,10 @@ class OnlineEngine:
         )
 
     def _recompile(self, since: float) -> None:
-        posterior = self.solver.posterior
-        kept = bisect_left(posterior.times, since)
         observations = self._ending_from(since)
-        actions = self.actions[bisect_left(self.actions, min([since, *(o.start for o in observations)]), key=_time) :]
-        parameters = posterior.moments[kept - 1].stretch.parameters if kept else self.parameters
-        posterior.replace_from(kept, compile_timeline(self.model, parameters, observations, actions, since))
+        actions = self._actions_from(min([since, *(o.start for o in observations)]))
+        moments = compile_timeline(self.model, self._parameters_before(since), observations, actions, since)
+        self.solver.posterior.replace_from(bisect_left(self.solver.posterior.times, since), moments)
 
 
 def _remove(items: list[T], unwanted: Sequence[T], first: int) -> None:

@@ -4,13 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
-from sojourn.evidence.actions import Action
+from sojourn.engines.exact.explorer import deciding_parameters
+from sojourn.evidence.actions import Action, Effect
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Interval, Observation, Transition
 from sojourn.evidence.timeline import Force
 from sojourn.model.expressions import Values
-from sojourn.model.nodes import Model
+from sojourn.model.nodes import Model, Node
 
 Nodes = frozenset[str]
 
@@ -69,6 +71,11 @@ class Structure:
         parts = self.parts(self.ancestors(names))
         return frozenset[str]().union(*{parts[name] for name in names})
 
+    @property
+    def restless_parts(self) -> list[Nodes]:
+        """Instant moves can go on for ever only if one node's own form a cycle. Each such node, with its ancestors."""
+        return list(dict.fromkeys(self.ancestors([n.name]) for n in self.model.nodes.values() if _can_circle(n)))
+
     @cached_property
     def _jump_together(self) -> list[tuple[str, str]]:
         """Jumps at one time are one jump, which ties their nodes even where the model does not."""
@@ -81,3 +88,20 @@ class Structure:
         moments = compile_timeline(self.model, self.parameters, self.observations, self.actions)
         forced = (event.causes for moment in moments for event in moment.events if isinstance(event, Force))
         return [(causes[0].node, other.node) for causes in forced for other in causes[1:]]
+
+
+def moving_effects(model: Model, effects: Sequence[Effect]) -> tuple[Effect, ...]:
+    """Those that bear on which states are reached, each once."""
+    deciding = deciding_parameters(model, effects)
+    return tuple(dict.fromkeys(e for e in effects if e.do or not e.settings.keys().isdisjoint(deciding)))
+
+
+def _can_circle(node: Node) -> bool:
+    order = TopologicalSorter[int]()
+    for move in node.instant_moves:
+        order.add(move.target, move.source)
+    try:
+        order.prepare()
+    except CycleError:
+        return True
+    return False
