@@ -68,4 +68,4 @@ class Ladder(Generic[M]):
 
 def unit_of(pace: float) -> float:
     """A power of two, so that a duration splits into units exactly, in which at most one jump is expected."""
-    return 2.0 ** -math.frexp(pace)[1]
+    return 2.0 ** min(-math.frexp(pace)[1], 1023)
