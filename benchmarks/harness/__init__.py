@@ -1,0 +1,1 @@
+"""What the topics share: workloads, measuring, peers and reporting."""
