@@ -64,12 +64,17 @@ def unknown(what: str, word: str, options: Iterable[str], owner: str = "") -> st
     """The message for a name that does not exist, with the nearest that does."""
     options = list(options)
     if match := nearest(word, options):
-        remedy = f"did you mean '{match}'?"
+        remedy = f"did you mean '{_visible(match)}'?"
     elif options:
         remedy = f"choose from {listed(options)}"
     else:
         remedy = "none is defined"
-    return f"unknown {what} '{shortened(word)}'{owner and ' of ' + owner}; {remedy}"
+    return f"unknown {what} '{_visible(shortened(word))}'{owner and ' of ' + owner}; {remedy}"
+
+
+def _visible(name: str) -> str:
+    """With escapes for what cannot be seen, such as a no-break space, so that two names never look the same."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in name)
 
 
 def listed(words: Iterable[str], most: int = 12) -> str:

@@ -13,6 +13,12 @@ MAX_VALUES = 5_000_000
 MAX_ALIASED_VALUES = 1_000_000
 
 QUOTING_HINT = "Inside { } or [ ], put quotes round a value that holds a comma, a colon or a bracket"
+STRAYS = {
+    r"^ *\t": "is indented with a tab; use spaces",
+    "\xa0": "holds a no-break space, which looks like a space; type a plain one in its place",
+    "^```": "is a Markdown fence; delete it",
+}
+"""What pasting brings along, and the parser's own messages do not name."""
 
 
 class Text(str):
@@ -38,12 +44,23 @@ def parse(data: bytes | str, file: str, report: Callable[[Fault], None]) -> Any:
         message = " ".join(filter(None, ["not valid YAML:", error.problem, error.context]))
         if error.context_mark and mark and error.context_mark.line != mark.line:
             message += f" that begins on line {error.context_mark.line + 1}"
+        line = mark.line + 1 if mark else 1
         hint = QUOTING_HINT if "flow" in message else "Indent with spaces, and quote a whole value or none of it"
-        raise InputError.at(Place(file, mark.line + 1 if mark else 1), f"{message}. {hint}") from None
+        raise InputError.at(Place(file, line), f"{message}. {_stray(data, line) or hint}") from None
     except yaml.reader.ReaderError as error:
         before = data[: error.position]
         line = (before.count(b"\n") if isinstance(before, bytes) else before.count("\n")) + 1
         raise InputError.at(Place(file, line), f"not readable as text ({error.reason}); save it as UTF-8") from None
+
+
+def _stray(data: bytes | str, line: int) -> str:
+    """The parser may notice only on the line after the cause."""
+    lines = (data if isinstance(data, bytes) else data.encode()).splitlines()
+    for number, text in enumerate(lines[max(0, line - 2) : line], max(1, line - 1)):
+        for pattern, problem in STRAYS.items():
+            if re.search(pattern.encode(), text):
+                return f"Line {number} {problem}"
+    return ""
 
 
 class _Composer:
