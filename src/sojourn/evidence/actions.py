@@ -77,6 +77,12 @@ def in_order(actions: Iterable[Action]) -> list[Action]:
     return sorted(actions, key=lambda action: action.time)
 
 
+def restricted(actions: Sequence[Action], nodes: Collection[str]) -> list[Action]:
+    """What the actions do to these nodes and to the parameters."""
+    effects = {effect: effect.restricted_to(nodes) for effect in {action.effect for action in actions}}
+    return [Action(time, effects[effect]) for time, effect in actions if effects[effect].do or effect.settings]
+
+
 def check_settings(model: Model, parameters: Values, actions: Sequence[Action], faults: Faults) -> None:
     """Check the model under each set of values that these actions, which are in order, bring into use."""
     current, checked = parameters, {parameters}

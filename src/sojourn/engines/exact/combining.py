@@ -59,11 +59,10 @@ class Split:
         for part, members in self.members.items():  # A gate with no inputs belongs wherever it is read.
             self.members[part] = set(structure.ancestors(members))
         self.terms = list(self._terms())
-        changing = {name for _, effect in structure.actions for name in effect.settings}
         self.applies = (
             len(self.home(measure.nodes)) > 1
             and not (isinstance(measure, Mean) and any(term.jump for term in measure.terms))
-            and all(changing.isdisjoint(when.parameters | value.parameters) for when, value in self.terms)
+            and all(structure.changing.isdisjoint(when.parameters | value.parameters) for when, value in self.terms)
         )
 
     def home(self, names: Nodes) -> frozenset[Nodes]:

@@ -3,8 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from copy import copy
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Self
 
 from sojourn.engines.exact.explorer import deciding_parameters
 from sojourn.evidence.actions import Action, Effect
@@ -15,6 +17,7 @@ from sojourn.model.expressions import Values
 from sojourn.model.nodes import Model, Node
 
 Nodes = frozenset[str]
+Tie = tuple[str, str]
 
 
 class Structure:
@@ -22,14 +25,32 @@ class Structure:
         self, model: Model, parameters: Values, observations: Sequence[Observation], actions: Sequence[Action]
     ) -> None:
         self.model = model
-        self.parameters = parameters
-        self.observations = observations
-        self.actions = actions
+        self.seen: Nodes = frozenset()
+        """The nodes that are observed. `observed` adds their ancestors."""
+        self.changing: frozenset[str] = frozenset()
+        """The parameters that actions set."""
+        self._conditional: frozenset[Tie] = frozenset()
+        self._ties = cache(lambda: jumping_together(model, parameters, observations, actions))
+        self._note(observations, actions)
+
+    def extended(self, observations: Sequence[Observation], actions: Sequence[Action], ties: Iterable[Tie]) -> Self:
+        """With more evidence, which makes these `ties`. It takes no look at the earlier evidence."""
+        other, all_ties = copy(self), self._ties().union(ties)
+        other._ties = cache(lambda: all_ties)
+        other._note(observations, actions)
+        if (other.seen, other._conditional, all_ties) != (self.seen, self._conditional, self._ties()):
+            vars(other).pop("observed_parts", None)
+        return other
+
+    def _note(self, observations: Sequence[Observation], actions: Sequence[Action]) -> None:
+        effects = {action.effect for action in actions}
+        self.seen |= {observation.node for observation in observations}
+        self.changing |= {name for effect in effects for name in effect.settings}
+        self._conditional |= {(node, cause) for e in effects for node, _ in e.do for cause in e.when.nodes}
         self.acted_on_by: dict[str, set[str]] = defaultdict(set)
-        for effect in {action.effect for action in actions}:
-            for node, _ in effect.do:
-                self.acted_on_by[node] |= effect.when.nodes
-        self.observed = self.ancestors({observation.node for observation in observations})
+        for node, cause in self._conditional:
+            self.acted_on_by[node].add(cause)
+        self.observed = self.ancestors(self.seen)
 
     def ancestors(self, names: Iterable[str]) -> Nodes:
         return self.model.ancestors(names, self.acted_on_by)
@@ -48,7 +69,7 @@ class Structure:
         neighbours: dict[str, set[str]] = {name: set() for name in names | self.observed}
         for first, second in [
             *((name, cause) for name in neighbours for cause in self.causes(name)),
-            *self._jump_together,
+            *self._ties(),
         ]:
             neighbours[first].add(second)
             neighbours[second].add(first)
@@ -76,18 +97,20 @@ class Structure:
         """Instant moves can go on for ever only if one node's own form a cycle. Each such node, with its ancestors."""
         return list(dict.fromkeys(self.ancestors([n.name]) for n in self.model.nodes.values() if _can_circle(n)))
 
-    @cached_property
-    def _jump_together(self) -> list[tuple[str, str]]:
-        """Jumps at one time are one jump, which ties their nodes even where the model does not."""
-        nodes_at: dict[float, set[str]] = defaultdict(set)
-        for observation in self.observations:
-            if isinstance(observation, Interval | Transition):
-                nodes_at[observation.end].add(observation.node)
-        if all(len(nodes) == 1 for nodes in nodes_at.values()):
-            return []
-        moments = compile_timeline(self.model, self.parameters, self.observations, self.actions)
-        forced = (event.causes for moment in moments for event in moment.events if isinstance(event, Force))
-        return [(causes[0].node, other.node) for causes in forced for other in causes[1:]]
+
+def jumping_together(
+    model: Model, parameters: Values, observations: Sequence[Observation], actions: Sequence[Action]
+) -> frozenset[Tie]:
+    """Jumps at one time are one jump, which ties their nodes even where the model does not."""
+    nodes_at: dict[float, set[str]] = defaultdict(set)
+    for observation in observations:
+        if isinstance(observation, Interval | Transition):
+            nodes_at[observation.end].add(observation.node)
+    if all(len(nodes) == 1 for nodes in nodes_at.values()):
+        return frozenset()
+    moments = compile_timeline(model, parameters, observations, actions)
+    forced = (event.causes for moment in moments for event in moment.events if isinstance(event, Force))
+    return frozenset((causes[0].node, other.node) for causes in forced for other in causes[1:])
 
 
 def moving_effects(model: Model, effects: Sequence[Effect]) -> tuple[Effect, ...]:
