@@ -14,7 +14,7 @@ from sojourn.evidence.observations import Observation
 from sojourn.markov.numbers import Estimate
 from sojourn.model.reading import Definition
 from sojourn.queries.answers import Answer, Axis, unboxed
-from sojourn.queries.questions import Distribution, Query, WaitQuantiles
+from sojourn.queries.questions import AtTimes, Distribution, Query, WaitQuantiles
 
 Times = ArrayLike | Mapping[str, float]
 """A time, several in any order, or a grid such as ``{"from": 0, "to": 10, "points": 101}``."""
@@ -104,6 +104,7 @@ class Questions:
         if isinstance(measure, Distribution):
             axes += [Axis("state", name, self._definition.model.nodes[name].states) for name in measure.of]
         value, error = (unboxed(part.reshape([len(axis.labels) for axis in axes])) for part in estimate)
+        past = isinstance(measure, AtTimes) and measure.past
         return Answer(
-            value, error, "exact", query.title, tuple(axes), self._time_unit, self._observations, self._actions
+            value, error, "exact", query.title, tuple(axes), self._time_unit, self._observations, self._actions, past
         )

@@ -38,9 +38,10 @@ class Belief(Questions):
         self._engine = ExactEngine(spaces, definition.parameters, observations, actions, options)
 
     def check(self) -> None:
-        """Raise `InputError` if the evidence is impossible. Every question does this too."""
+        """Raise `InputError` if the evidence is impossible, or if instant moves never settle."""
         with progress.shown():
             self._engine.check(self._definition.parameters)
+            self._engine.check_settling()
 
     def _estimate(self, query: Query) -> Estimate:
         return self._engine.answer(query)
@@ -60,13 +61,12 @@ class Monitor(Questions, Recorder):
         self._definition = definition
         self._time_unit = time_unit
         self._engine = OnlineEngine(spaces, frozenset(definition.model.nodes), definition.parameters, options)
-        self._observations = self._engine.observations
-        self._actions = self._engine.actions
+        self._observations, self._actions = self._engine.history()
 
     @property
     def now(self) -> float:
         """The latest time that any observation reaches."""
-        return self._observations[-1].end if self._observations else 0.0
+        return self._engine.observations[-1].end if self._observations else 0.0
 
     def add(self, evidence: Evidence) -> Self:
         """Take several observations and actions at once, as those that describe one jump must be."""
@@ -75,9 +75,10 @@ class Monitor(Questions, Recorder):
     def _with(self, observations: list[Entry], actions: list[Entry]) -> Self:
         with collecting() as faults:
             document = Item(plain({"evidence": observations, "actions": actions}), faults)
-            seen, done = read_evidence(self._definition, document, document.mapping())
+            seen, done = read_evidence(self._definition, document, document.mapping(), continuing=True)
         with progress.shown():
             self._engine.add(seen, done)
+        self._observations, self._actions = self._engine.history()
         return self
 
     def _estimate(self, query: Query) -> Estimate:

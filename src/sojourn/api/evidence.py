@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sojourn.api.builders import Entry, given
 from sojourn.document.item import plain
+from sojourn.formats.study import bare
 
 
 class Recorder:
@@ -82,12 +83,10 @@ class Evidence(Recorder):
 
     def to_dict(self) -> dict[str, Any]:
         """The ``evidence`` and ``actions`` of a study file."""
-        if self._earlier is None:
-            return dict(self._added)
         links: list[Evidence] = [self]
         while earlier := links[-1]._earlier:
             links.append(earlier)
-        return {key: [entry for link in reversed(links) for entry in link._added[key]] for key in self._added}
+        return {key: [bare(entry) for link in reversed(links) for entry in link._added[key]] for key in self._added}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(self.to_dict().values())

@@ -7,7 +7,7 @@ from typing import get_args
 from sojourn.document.item import Item, each
 from sojourn.engines.exact.engine import Options
 from sojourn.engines.exact.spaces import Representation
-from sojourn.evidence.actions import Action, in_order, read_actions
+from sojourn.evidence.actions import Action, check_settings, in_order, read_actions
 from sojourn.evidence.observations import Observation, read_observation
 from sojourn.markov.numbers import Tolerance
 from sojourn.model.checks import check_values
@@ -20,8 +20,10 @@ OPTION_KEYS = ("engine", "tolerance", "absolute_tolerance", "seed", "representat
 
 
 def read_evidence(
-    definition: Definition, document: Item, fields: Mapping[str, Item]
+    definition: Definition, document: Item, fields: Mapping[str, Item], continuing: bool = False
 ) -> tuple[list[Observation], list[Action]]:
+    """With `continuing`, other actions have gone before, so the values that these set are not judged here."""
+
     def observations() -> list[Observation]:
         if (item := fields.get("evidence")) is None:
             return []
@@ -32,12 +34,8 @@ def read_evidence(
     def actions() -> list[Action]:
         entries = fields["actions"].entries() if "actions" in fields else []
         timed = in_order(action for group in each(partial(read_actions, definition.scope), entries) for action in group)
-        parameters, checked = definition.parameters, set()
-        for action, following in zip(timed, [*timed[1:], None], strict=False):
-            parameters = parameters.replacing(action.effect.settings)
-            if parameters not in checked and (following is None or following.time > action.time or action.effect.do):
-                checked.add(parameters)
-                _check_with(definition, parameters, document)
+        if not continuing and definition.parameters.keys() >= set(definition.scope.parameters):
+            check_settings(definition.model, definition.parameters, timed, document.faults)
         return timed
 
     seen, done = document.together(observations, actions)

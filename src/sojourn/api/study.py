@@ -10,7 +10,7 @@ from sojourn.api.builders import given
 from sojourn.api.documents import open_document, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
-from sojourn.api.reading import OPTION_KEYS, read_checked_query, read_evidence, read_options
+from sojourn.api.reading import OPTION_KEYS, PLANNED_ENGINES, read_checked_query, read_evidence, read_options
 from sojourn.document.item import Item, collecting, each, plain
 from sojourn.engines.exact.spaces import Representation
 from sojourn.files import PathLike, write_atomically
@@ -44,11 +44,12 @@ class Study:
         fields = study_fields(document)
         source = read_source(document, fields)
         queries = document.faults.attempt(fields["queries"].mapping) or {} if "queries" in fields else {}
-        # The engine is checked when it is needed, since a flag may replace it.
+        # An engine that this version lacks is refused only when it is needed, since a flag may replace it.
+        options = {key: item for key, item in fields.items() if key != "engine" or item.value not in PLANNED_ENGINES}
         (self._observations, self._actions), read, _ = document.together(
             lambda: read_evidence(source.definition, document, fields),
             lambda: each(partial(read_checked_query, source.definition), queries.values()),
-            lambda: read_options(document, {key: item for key, item in fields.items() if key != "engine"}),
+            lambda: read_options(document, options),
         )
         self._queries = dict(zip(queries, read, strict=True))
         self._file = document.file

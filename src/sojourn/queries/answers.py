@@ -52,6 +52,8 @@ class Answer:
     time_unit: str = ""
     observations: Sequence[Observation] = field(default=())
     actions: Sequence[Action] = field(default=())
+    past: bool = False
+    """Whether each value uses only the evidence up to its own time."""
 
     def __float__(self) -> float:
         if self.axes:
@@ -120,7 +122,7 @@ class Answer:
         return {"value": value, "error": error, "engine": self.engine}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a curve over time with the evidence marked, or else bars. Returns the axes."""
+        """Draw a curve over time with the evidence marked, or else bars or the number. Returns the axes."""
         from sojourn.plots.answers import draw
 
         return draw(self, ax)

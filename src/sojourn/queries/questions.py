@@ -213,7 +213,11 @@ def _title(kind: str, fields: Mapping[str, Item], measure: Measure, settings: Ma
         "log_likelihood": "log likelihood",
     }
     words = [opening[kind].format(text(kind)), *(f"{key} {text(key)}" for key in ("from", "to") if key in fields)]
-    if isinstance(measure, Total | FirstPassage) and measure.start:
+    if isinstance(measure, AtTimes) and not measure.times.ndim:
+        words.append("in the long run" if np.isinf(measure.times) else f"at {shown(float(measure.times))}")
+    elif isinstance(measure, Total | Reach) and not measure.times.ndim:
+        words.append(f"during [{shown(measure.start)}, {shown(float(measure.times))}]")
+    elif isinstance(measure, Total | FirstPassage) and measure.start:
         words.append(f"after {shown(measure.start)}")
     if isinstance(measure, AtTimes) and measure.past:
         words.append("given the past")

@@ -108,6 +108,11 @@ class ExactEngine:
         if others:
             self._checked.add(parameters)
 
+    def check_settling(self) -> None:
+        """Refuse instant moves that never settle, even among nodes that no observation bears on."""
+        for part in self.structure.restless_parts:
+            self.solver(part, self.parameters).posterior.chain.space.jumps(self.parameters)
+
     def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:
         def make() -> Solver:
             observations = [

@@ -76,7 +76,8 @@ def compute(model: Model, posterior: Posterior[Any], measure: Measure, points: A
             return Result.of(quantiles(Passage(posterior, measure.start, measure.condition), points, fit_error))
         case LogLikelihood():
             result = Result.of(log_likelihood(posterior))
-            return result if is_probability(posterior) else result._replace(size=result.size + 1)
+            as_it_is = result.meets(posterior.chain.method.tolerance) or is_probability(posterior)
+            return result if as_it_is else result._replace(size=result.size + 1)
     raise TypeError(measure)
 
 

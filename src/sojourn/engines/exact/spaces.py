@@ -12,6 +12,7 @@ from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.explorer import BYTES_PER_LINK, BYTES_PER_STATE, Explorer, TooMany, deciding_parameters
 from sojourn.engines.exact.product import ProductSpace, axes_of
 from sojourn.engines.exact.space import WAY_OUT, Recent, Space
+from sojourn.engines.exact.structure import moving_effects
 from sojourn.errors import ComputationError
 from sojourn.evidence.actions import Effect
 from sojourn.model import rules
@@ -47,7 +48,7 @@ class Spaces:
         """With `stop`, the space may leave out what lies beyond the states where that holds."""
         model = self.model.restricted_to(nodes)
         deciding = deciding_parameters(model, effects := list(effects))
-        moving = tuple(dict.fromkeys(e for e in effects if e.do or not e.settings.keys().isdisjoint(deciding)))
+        moving = moving_effects(model, effects)
         key = nodes, frozenset(moving), tuple(parameters[name] for name in deciding), representation, stop
         return self._recent.get(key, lambda: _build(model, moving, parameters, representation, stop))
 
