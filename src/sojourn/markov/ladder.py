@@ -10,6 +10,9 @@ from sojourn.markov import series
 from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import DECAY_ERROR, EPS, Array, M
 
+MAX_TABLED_STATES = 64
+"""Up to here the terms of the first rung stay in cache, and one product with all of them beats a series."""
+
 
 class Ladder(Generic[M]):
     """The transition matrices over a short unit of time and its doublings. Any duration is a few of them in a row.
@@ -29,7 +32,11 @@ class Ladder(Generic[M]):
         with_sinks = np.diag(np.full(n + 2, self.pace))
         with_sinks[:n, :n] = self.matrix
         with_sinks[np.arange(n), n + block] = generator.gather(generator.leak)
-        first = series.exponential(series.matrix_step(with_sinks), number(np.eye(n, n + 2)), self.pace, self.unit)
+        terms: list[Array] = []
+        keep = (lambda term: terms.append(term[:, :n].copy())) if n <= MAX_TABLED_STATES else None
+        step = series.matrix_step(with_sinks)
+        first = series.exponential(step, number(np.eye(n, n + 2)), self.pace, self.unit, each_term=keep)
+        self.terms = np.array(terms) if terms and not first.slack else None
         self.first_error = first.error
         self.rungs: list[M] = []
         self._add(first[:, :n], first.plain()[np.arange(n), n + block])
@@ -37,19 +44,34 @@ class Ladder(Generic[M]):
     def apply(self, start: M, durations: Array, backward: bool) -> M:
         """A row for each duration."""
         units, remainders = np.divmod(durations, self.unit)
-        rows = start.rearranged(lambda values: np.tile(values, (durations.size, 1)))
-        if remainders.any():
-            step = series.matrix_step(self.matrix.T if backward else self.matrix)
-            rows = series.exponential(step, rows, self.pace, remainders[:, None])
+        rows = self._within_unit(start, remainders, backward)
+        if durations.size == 1:
+            count = int(units[0])
+            for level in range(count.bit_length()):
+                if count >> level & 1:
+                    rows = rows.dot(self._rung(level), backward)
+            return rows
         levels = np.arange(math.frexp(units.max())[1])
         uses = np.floor(np.ldexp(units, -levels[:, None])) % 2 == 1
         for level in np.flatnonzero(uses.any(axis=1)).tolist():
             rung, chosen = self._rung(level), uses[level][:, None]
-            if durations.size == 1 or chosen.all():
+            if chosen.all():
                 rows = rows.dot(rung, backward)
             else:
                 rows = rows.times(~chosen) + rows.times(chosen).dot(rung, backward)
         return rows
+
+    def _within_unit(self, start: M, durations: Array, backward: bool) -> M:
+        if self.terms is None or start.slack or not durations.any():
+            rows = start.rearranged(lambda values: np.tile(values, (durations.size, 1)))
+            step = series.matrix_step(self.matrix.T if backward else self.matrix)
+            return series.exponential(step, rows, self.pace, durations[:, None]) if durations.any() else rows
+        # Over a fraction x of the unit, term k shrinks by x**k. The later ones shrink most, so no more are needed.
+        column = durations[:, None]
+        weights = np.exp(-self.pace * column) * (column / self.unit) ** np.arange(len(self.terms))
+        values = weights @ (self.terms @ start.values if backward else start.values @ self.terms)
+        error = math.hypot(start.error, self.first_error) + 2 * EPS
+        return type(start)(values, start.exponent, error)
 
     def _rung(self, level: int) -> M:
         while len(self.rungs) <= level:
