@@ -15,6 +15,19 @@ from harness.workloads import readings, record, workload
 import sojourn
 
 BATCH = 500
+DRUG_EVIDENCE = {
+    "no evidence": [],
+    "points": [{"node": "Pain", "at": 1, "is": "yes"}, {"node": "Drowsy", "at": 4, "is": "no"}],
+    "intervals": [{"node": "Pain", "during": [0, 3], "is": "yes"}, {"node": "Drowsy", "during": [1, 5], "is": "no"}],
+    "a transition": [{"node": "Pain", "at": 3.5, "from": "yes", "to": "no"}],
+}
+DRUG_QUERIES = {
+    "smoothed": {"distribution": "Concentration", "at": 2.5},
+    "filtered": {"distribution": "Concentration", "at": 2.5, "given": "past"},
+    "time": {"time_in": "Concentration == high", "during": [0, 6]},
+    "jumps": {"transitions": "Concentration", "during": [0, 6]},
+    "fit": {"log_likelihood": True},
+}
 
 
 def rows(seeds):
@@ -28,9 +41,9 @@ def rows(seeds):
     first = measure(first_command, "spare")
     yield Row("warm spare: the first command", dataclasses.replace(first, peak_bytes=first.answer), Target(seconds=1))
     yield Row("warm spare: a further query", measure(further_query), Target(seconds=1e-3))
-    for name in sojourn.example_names():
-        if name.startswith("drug"):
-            yield alone(f"example {name}", sojourn.example(name).to_dict(), seconds=0.1)
+    drug = sojourn.example("drug").to_dict()
+    for kind, seen in DRUG_EVIDENCE.items():
+        yield alone(f"drug network, {kind}: 5 queries", drug | {"evidence": seen, "queries": DRUG_QUERIES}, seconds=0.1)
 
     study = workload("ring", 18, seed)
     curve = study | {"queries": {"curve": study["queries"]["main"] | {"at": {"from": 0, "to": 1, "points": 1000}}}}

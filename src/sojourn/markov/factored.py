@@ -11,7 +11,7 @@ from sojourn.markov import threads
 from sojourn.markov.numbers import Array
 from sojourn.markov.operators import Edges, Operator
 
-MIN_TILE = 256
+MIN_TILE = 512
 """States that the kernel handles together: enough to pay for finding their rates, few enough to stay in cache."""
 
 
