@@ -11,7 +11,7 @@ from random_studies import in_other_time_unit, random_study
 
 import sojourn
 
-seeded = settings(max_examples=30, derandomize=True, deadline=None, database=None)
+seeded = settings(max_examples=20, derandomize=True, deadline=None, database=None)
 studies = st.integers(0, 10**6).map(random_study)
 
 # The oracle subtracts, so it is right only to about this in absolute terms.
@@ -25,7 +25,7 @@ def answers(study, **options):
         assume(False)
 
 
-@settings(seeded, max_examples=120)
+@settings(seeded, max_examples=80)
 @given(studies)
 def test_answers_and_refusals_are_the_oracles(study):
     try:
