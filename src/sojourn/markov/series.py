@@ -13,6 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from sojourn import progress
+from sojourn.errors import ComputationError
 from sojourn.markov import threads
 from sojourn.markov.factored import Factored, aligned
 from sojourn.markov.generator import Generator
@@ -21,12 +22,18 @@ from sojourn.markov.numbers import EPS, LOG2, UNDERFLOW, Array, M, Scaled, has_t
 Step = Callable[[Array, Any, Array, Array], Array]
 """(term, factor, total, spare) to the next term, which it adds to `total` and may write in `spare`."""
 
+MAX_JUMPS = 1e307
 RESCALE_ABOVE = 2.0**128
 DENSE_STEP_STATES = 150
 
 
 def expected_terms(pace: float, duration: float) -> float:
-    return pace * duration + 8 * math.sqrt(pace * duration) + 15
+    if (jumps := float(pace) * float(duration)) > MAX_JUMPS:
+        raise ComputationError(
+            f"a rate of {pace:.3g} times a time of {duration:.3g} is too large for a floating-point number; "
+            "ask about the long run (inf)"
+        )
+    return jumps + 8 * math.sqrt(jumps) + 15
 
 
 def exponential(
