@@ -29,6 +29,8 @@ def require(size: float, what: str, remedy: str) -> None:
 
 
 def in_units(size: float) -> str:
+    if size > 1e24:
+        return "more than 1e+12 TB"
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if size >= scale:
             return f"{size / scale:.3g} {unit}"

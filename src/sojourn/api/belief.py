@@ -60,13 +60,13 @@ class Monitor(Questions, Recorder):
     def __init__(self, definition: Definition, spaces: Spaces, time_unit: str, options: Options) -> None:
         self._definition = definition
         self._time_unit = time_unit
-        self._engine = OnlineEngine(spaces, frozenset(definition.model.nodes), definition.parameters, options)
+        self._engine = OnlineEngine(spaces, definition.parameters, options)
         self._observations, self._actions = self._engine.history()
 
     @property
     def now(self) -> float:
         """The latest time that any observation reaches."""
-        return self._engine.observations[-1].end if self._observations else 0.0
+        return self._engine.now
 
     def add(self, evidence: Evidence) -> Self:
         """Take several observations and actions at once, as those that describe one jump must be."""

@@ -202,7 +202,7 @@ class Wide(Magnitudes):
     def map(self, function: LinearMap, gain: float = 1.0) -> Self:
         result, exponent = None, self.exponent
         while (top := exponent.max(initial=self.NONE)) > self.NONE or result is None:
-            band = exponent > top - self.BAND
+            band = exponent - top > -self.BAND
             part = type(self)(function(band * _shifted(self.values, np.minimum(exponent - top, 0))), top)
             result = part if result is None else result + part
             exponent = np.where(band, self.NONE, exponent)

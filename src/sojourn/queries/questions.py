@@ -14,6 +14,7 @@ from sojourn.model.nodes import Model, RewardTerm
 from sojourn.model.scope import Scope
 
 MAX_ANSWER_SIZE = 50_000_000
+MAX_JOINT_NODES = 32
 
 OPTIONS = {
     "probability": ("at", "given"),
@@ -177,6 +178,8 @@ def _subject(
     given = fields[kind]
     if kind == "distribution":
         nodes = tuple(each(scope.node, given.one_or_more()))
+        if len(nodes) > MAX_JOINT_NODES:
+            given.fail(f"a joint distribution of more than {MAX_JOINT_NODES} nodes is past the limit; ask for fewer")
         return nodes if len(set(nodes)) == len(nodes) else given.fail("a node is listed more than once")
     if kind == "mean":
         return (RewardTerm(ALWAYS, scope.number(given), None, given.place),)

@@ -14,7 +14,7 @@ from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.spaces import Representation, Spaces
 from sojourn.engines.exact.structure import Nodes, Structure
 from sojourn.errors import ComputationError, Fault, InputError
-from sojourn.evidence.actions import Action
+from sojourn.evidence.actions import Action, restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov.numbers import Estimate, Tolerance
@@ -88,7 +88,7 @@ class ExactEngine:
 
     def stop(self, measure: Measure, nodes: Nodes) -> Expression | None:
         """The condition past which nothing matters: that of a first passage from the start, with nothing observed."""
-        if self.reduces and isinstance(measure, FirstPassage) and nodes.isdisjoint(self._by_node):
+        if self.reduces and isinstance(measure, FirstPassage) and nodes.isdisjoint(self.structure.seen):
             return measure.condition if measure.start == 0 and not measure.condition.parameters else None
         return None
 
@@ -118,10 +118,7 @@ class ExactEngine:
             observations = [
                 self.observations[i] for i in sorted(i for name in nodes for i in self._by_node.get(name, ()))
             ]
-            effects = {effect: effect.restricted_to(nodes) for effect in {action.effect for action in self.actions}}
-            actions = [
-                Action(time, effects[effect]) for time, effect in self.actions if effects[effect].do or effect.settings
-            ]
+            actions = restricted(self.actions, nodes)
             moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
             space = self.spaces.of(nodes, (a.effect for a in actions), parameters, self.options.representation, stop)
             parts = max(1, len(self.model.nodes) // max(1, len(nodes)))
