@@ -149,3 +149,15 @@ def test_jeffreys_rule_on_a_node_and_its_copy():
     assert_honest(network.given(Evidence().at(1, A=stated, B=stated)).probability("B == up", at=1), 0.4)
     with pytest.raises(sojourn.InputError, match="no posterior gives"):
         network.given(Evidence().at(1, A=stated, B={"up": 0.5, "down": 0.5})).check()
+
+
+@pytest.mark.parametrize("time", [1e10, 1e40])
+def test_decay_past_the_precision_of_an_exponent(time):
+    assert_honest(repairable(1e10, 0).given().time_in("A == down", during=(0, time)), time)
+    answer = repairable(1e10, 0).given(Evidence().at(time, A="down")).log_likelihood()
+    assert answer.value == pytest.approx(0, abs=1e-200)
+
+
+def test_more_jumps_than_a_float_can_count_are_refused():
+    with pytest.raises(sojourn.ComputationError, match="too large"):
+        repairable(1e200).given().probability("A == down", at=1e200)
