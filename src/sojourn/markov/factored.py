@@ -11,8 +11,12 @@ from sojourn.markov import threads
 from sojourn.markov.numbers import Array
 from sojourn.markov.operators import Edges, Operator
 
-MIN_TILE = 512
+LANES = 32
+"""States whose sums the kernel holds in registers at once."""
+MIN_TILE = 64
 """States that the kernel handles together: enough to pay for finding their rates, few enough to stay in cache."""
+CACHED_STATES = 2**21
+"""Beyond this the vectors come from main memory, which favours longer runs and fewer tiles."""
 
 
 class Move(NamedTuple):
@@ -89,7 +93,8 @@ class Factored(Operator):
         return move.step * math.prod(self.sizes[move.axis + 1 :])
 
     def _tiled(self, backward: bool) -> Tiles:
-        split = max((i for i in range(len(self.sizes)) if math.prod(self.sizes[i:]) >= MIN_TILE), default=0)
+        least = MIN_TILE if self.shape[0] <= CACHED_STATES else 2 * MIN_TILE
+        split = max((i for i in range(len(self.sizes)) if math.prod(self.sizes[i:]) >= least), default=0)
         high, low = self.sizes[:split], self.sizes[split:]
         kinds = np.zeros((len(self.moves), math.prod(high)), np.int32)
         rows: dict[bytes, int] = {np.zeros(low).tobytes(): 0}

@@ -3,7 +3,14 @@
 import numpy as np
 
 from sojourn.markov.compiled import kernel
+from sojourn.markov.factored import LANES
+from sojourn.markov.lanes import add, load, masked, multiply, prefetch, splat, store, subtract
 from sojourn.markov.numbers import Array
+
+AHEAD = 192
+"""How many states ahead to ask for memory. There are more streams than the processor follows on its own."""
+NEARBY = 4096
+"""States this close are in cache already."""
 
 
 @kernel
@@ -24,58 +31,51 @@ def step(
 ) -> None:
     """`out = factor * allowed * (term R + (pace - exits) * term)` and `total += out`, on a range of tiles.
 
-    An empty `total` asks for `term R` alone, and an empty `allowed` allows all. Every inner loop is contiguous and
-    unsigned, so that it compiles to vector instructions, and takes four moves at a time to save on stores.
+    An empty `total` asks for `term R` alone, and an empty `allowed` allows all. A tile goes in chunks of `LANES`
+    states, whose sums stay in registers through all the moves. The last chunk overlaps the one before it.
     """
-    width = np.uint64(rows.shape[1])
-    table = rows.reshape(-1)
-    row_at, row_from = np.empty(shifts.size + 4, np.uint64), np.empty(shifts.size + 4, np.uint64)
-    scalar, scalar_from = np.empty(shifts.size + 4), np.empty(shifts.size + 4, np.uint64)
-    buffer = np.empty(rows.shape[1] + 8)
-    flow = buffer[(64 - np.int64(buffer.ctypes.data % 64)) // 8 :]
+    width = rows.shape[1]
+    row_at, row_from = np.empty(shifts.size, np.int64), np.empty(shifts.size, np.int64)
+    scalar_at, scalar_from = np.empty(shifts.size, np.int64), np.empty(shifts.size, np.int64)
+    is_new = np.arange(2 * LANES) >= LANES
     for tile in range(first_tile, last_tile):
-        start = tile * rows.shape[1]
-        base = np.uint64(start)
-        if total.size:
-            for j in range(width):
-                flow[j] = (pace - exits[base + j]) * term[base + j]
-        else:
-            for j in range(width):
-                flow[j] = 0.0
+        start = tile * width
+        # A move within a tile reads past its ends, where the rates are 0. The outer tiles have nothing there to read.
+        if width < LANES or start == 0 or start + width == term.size:
+            for state in range(start, start + width):
+                value = (pace - exits[state]) * term[state] if total.size else 0.0
+                for move in range(shifts.size):
+                    entry = kinds[tile, move]
+                    if rate := scalars[-entry] if entry < 0 else rows[entry, state - start]:
+                        value += rate * term[state + shifts[move]]
+                out[state] = factor * value if not allowed.size or allowed[state] else 0.0
+                if total.size:
+                    total[state] += out[state]
+            continue
 
-        row_count = scalar_count = 0
-        for move in range(shifts.size):
-            entry, origin = kinds[tile, move], start + shifts[move]
-            if entry < 0:
-                scalar[scalar_count], scalar_from[scalar_count] = scalars[-entry], origin
-                scalar_count += 1
-            elif entry > 0 and 0 <= origin <= term.size - rows.shape[1]:
-                row_at[row_count], row_from[row_count] = entry * rows.shape[1], origin
-                row_count += 1
-            elif entry > 0:
-                for i in range(max(0, -origin), min(rows.shape[1], term.size - origin)):
-                    flow[i] += rows[entry, i] * term[origin + i]
-        for spare in range(3):
-            row_at[row_count + spare], row_from[row_count + spare] = 0, base
-            scalar[scalar_count + spare], scalar_from[scalar_count + spare] = 0.0, base
+        row_count = scalar_count = np.uint64(0)
+        for m in range(np.uint64(shifts.size)):  # Without branches, which the processor could not predict.
+            entry = kinds[tile, m]
+            row_at[row_count], row_from[row_count] = entry * width, shifts[m]
+            scalar_at[scalar_count], scalar_from[scalar_count] = -entry, shifts[m]
+            row_count += np.uint64(entry > 0)
+            scalar_count += np.uint64(entry < 0)
 
-        for m in range(0, row_count, 4):
-            r0, r1, r2, r3 = row_at[m], row_at[m + 1], row_at[m + 2], row_at[m + 3]
-            v0, v1, v2, v3 = row_from[m], row_from[m + 1], row_from[m + 2], row_from[m + 3]
-            for j in range(width):
-                pair = table[r0 + j] * term[v0 + j] + table[r1 + j] * term[v1 + j]
-                flow[j] += pair + table[r2 + j] * term[v2 + j] + table[r3 + j] * term[v3 + j]
-        for m in range(0, scalar_count, 4):
-            s0, s1, s2, s3 = scalar[m], scalar[m + 1], scalar[m + 2], scalar[m + 3]
-            v0, v1, v2, v3 = scalar_from[m], scalar_from[m + 1], scalar_from[m + 2], scalar_from[m + 3]
-            for j in range(width):
-                flow[j] += s0 * term[v0 + j] + s1 * term[v1 + j] + s2 * term[v2 + j] + s3 * term[v3 + j]
-
-        if allowed.size:
-            for j in range(width):
-                flow[j] = flow[j] if allowed[base + j] else 0.0
-        for j in range(width):
-            out[base + j] = factor * flow[j]
-        if total.size:
-            for j in range(width):
-                total[base + j] += factor * flow[j]
+        for done in range(0, width, LANES):
+            j = min(done, width - LANES)
+            at = start + j
+            prefetch(exits, at + AHEAD)
+            prefetch(total, at + AHEAD)
+            prefetch(out, at + AHEAD)
+            flow = multiply(subtract(splat(pace), load(exits, at)), load(term, at)) if total.size else splat(0.0)
+            for m in range(row_count):
+                if abs(row_from[m]) > NEARBY:
+                    prefetch(term, at + row_from[m] + AHEAD)
+                flow = add(flow, multiply(load(rows, row_at[m] + j), load(term, at + row_from[m])))
+            for m in range(scalar_count):
+                prefetch(term, at + scalar_from[m] + AHEAD)
+                flow = add(flow, multiply(splat(scalars[np.uint64(scalar_at[m])]), load(term, at + scalar_from[m])))
+            flow = multiply(splat(factor), masked(allowed, at, flow) if allowed.size else flow)
+            store(out, at, flow)
+            if total.size:
+                store(total, at, add(load(total, at), masked(is_new, LANES - (done - j), flow)))

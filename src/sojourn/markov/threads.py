@@ -19,8 +19,11 @@ def ranges(count: int, work: float) -> list[tuple[int, int]]:
 def run(task: Callable[[int], object], pieces: int) -> None:
     others = [_pool(os.getpid()).submit(task, piece) for piece in range(1, pieces)]
     task(0)
-    for other in others:
-        other.result()
+    for piece, other in enumerate(others, 1):
+        if other.cancel():  # On a busy machine the other thread may not have started yet.
+            task(piece)
+        else:
+            other.result()
 
 
 @cache

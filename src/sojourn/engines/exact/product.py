@@ -35,6 +35,8 @@ class ProductSpace(Space):
         self.model = model
         self.matrix_free = matrix_free
         sizes = axes_of(model) or {}
+        if matrix_free:  # With even sizes last, strides are whole cache lines, and few vector loads straddle two.
+            sizes = dict(sorted(sizes.items(), key=lambda axis: math.gcd(axis[1], 8)))
         self.axis = {name: axis for axis, name in enumerate(sizes)}
         shape = tuple(sizes.values()) or (1,)
         columns = grid(sizes)
