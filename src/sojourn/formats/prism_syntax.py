@@ -11,13 +11,12 @@ from sojourn.model.nodes import Model
 from sojourn.model.symbolic import FALSE, TRUE
 
 _RESERVED = """
-    A C E F G I P R S T U W X Pmax Pmin Pmaxmax Pmaxmin Pminmax Pminmin Rmax Rmin Rmaxmax Rmaxmin Rminmax Rminmin
-    Smax Smin Tmax Tmin LRA LRAmax LRAmin MP atLeastOneOf atMostOneOf array bool ceil clock const cos csg ctmc ctmdp deadlock
-    double dtmc endinit endinvariant endmodule endobservables endplayer endrewards endsystem exactlyOneOf false filter
-    floor formula func global idtmc imdp init int invariant ipomdp label log lts ma max mdp min mod module multi
-    maxmax maxmin minmax minmin
-    nondeterministic observable observables of player pomdp popta pow prob probabilistic pta quantile rate rewards
-    round sin smg stochastic system true
+    A C E F G I P R S T U W X Pmax Pmin Pmaxmax Pmaxmin Pminmax Pminmin Rmax Rmin Rmaxmax Rmaxmin Rminmax Rminmin Smax
+    Smin Tmax Tmin LRA LRAmax LRAmin MP atLeastOneOf atMostOneOf array bool ceil clock const cos csg ctmc ctmdp
+    deadlock double dtmc endinit endinvariant endmodule endobservables endplayer endrewards endsystem exactlyOneOf
+    false filter floor formula func global idtmc imdp init int invariant ipomdp label log lts ma max mdp min mod
+    module multi maxmax maxmin minmax minmin nondeterministic observable observables of player pomdp popta pow prob
+    probabilistic pta quantile rate rewards round sin smg stochastic system true
 """
 _INFIX = {"or": "|", "and": "&", "==": "="}
 _BINDING = {"?": 1, "or": 2, "and": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "count": 5, "*": 6, "/": 6}

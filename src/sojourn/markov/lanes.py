@@ -7,7 +7,7 @@ Nothing here checks bounds. After editing this file, touch the kernels that use 
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import extending, types
 
 from sojourn.markov.factored import LANES
