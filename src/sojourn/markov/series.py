@@ -85,6 +85,7 @@ def _sum_scaled(
     # A lost path may have been one that would never have been dropped, and so have gained on the others.
     gain = math.exp(excess) if (excess := mean - shift * LOG2) < 700 else math.inf
     slack = (start.slack + k * UNDERFLOW) * gain if lossy else 0.0
+    del term, spare  # Rescaling copies the total, which would otherwise set the peak of memory.
     return Scaled(total, start.exponent + shift, 0.0, slack), k
 
 
