@@ -66,6 +66,13 @@ def test_a_small_model_reads_like_its_rules(export):
     assert "  [] Pump=Pump_up -> wear / 2.0 : (Pump'=Pump_down);" in lines
 
 
+def test_a_start_is_uncertain_only_if_chance_has_a_say_in_it(export):
+    table = [{"when": "N == down", "is": {"up": 0.5, "down": 0.5}}, {"is": "up"}]
+    seen = {"states": ["up", "down"], "table": table}
+    assert "Q : [0..1] init Q_up" in export(sojourn.Network({"N": unit(), "Q": seen}))
+    assert "endinit" in export(sojourn.Network({"N": unit(initial="down"), "Q": seen}))
+
+
 def test_the_text_grows_with_the_rules_and_not_with_the_states(export):
     def size(count):
         nodes = {f"U{i}": unit(initial={"up": 0.5, "down": 0.5}) for i in range(count)}
@@ -129,6 +136,7 @@ def test_storm_reads_names_that_begin_like_keywords(storm, name):
         "(-p) ** 2",
         "8 / (4 / p) / 2",
         "3 - (1 - p) - 1",
+        "4 - count(B == up, p > 1) - -1",
         "exp(-p) + log(3) * sqrt(2)",
         "exp(count(B == up)) / log(2 + p)",
         "min(3, p, 2) * max(0.1, 0.2)",
@@ -143,7 +151,7 @@ def test_storm_computes_the_same_rate(storm, rate):
     assert storm(network, "T=? [F N=N_down]") == pytest.approx([wanted], rel=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(220))
 def test_storm_agrees_on_random_models(storm, export, seed):
     study = random_study(seed)
     network = sojourn.Network(study["nodes"], parameters=study["parameters"], rewards=study["rewards"])

@@ -111,7 +111,7 @@ class _Program:
 
     def _start(self) -> tuple[Mapping[str, int], list[str]]:
         """The one state in which the model starts, or else the lines that give several and their probabilities."""
-        if self.cascades.moves or all(node.is_certain for node in self.variables):
+        if self.cascades.moves or self.cascades.starts_surely():
             starts = self.cascades.of_start()
             if len(starts) == 1:
                 return starts[0].after, []

@@ -81,12 +81,19 @@ class Syntax:
                 return "{} ? {} : {}".format(*(self.text(part, _BINDING["?"]) for part in operands)), _BINDING["?"]
             case Apply("count", operands):
                 return " + ".join(f"({self.text(part)} ? 1.0 : 0.0)" for part in operands), _BINDING["+"]
+            case Apply("+", (first, *rest)):
+                return self.text(first, _BINDING["+"]) + "".join(map(self._summand, rest)), _BINDING["+"]
             case Apply(operator, operands) if operator in _BINDING:
                 parts = (self.text(operand, _BINDING[operator]) for operand in operands)
                 return f" {_INFIX.get(operator, operator)} ".join(parts), _BINDING[operator]
             case Apply(function, operands):
                 return _call(function, [self.text(operand) for operand in operands]), atom
         raise TypeError(expression)
+
+    def _summand(self, term: Expression) -> str:
+        if isinstance(term, Apply) and term.operator == "negative":
+            return f" - {self.text(term.operands[0], _BINDING['+'])}"
+        return f" + {self.text(term, _BINDING['+'])}"
 
 
 def _call(function: str, arguments: list[str]) -> str:

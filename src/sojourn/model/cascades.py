@@ -70,7 +70,19 @@ class Cascades:
     def of_start(self) -> list[Cascade]:
         self._branches = 0
         names = [name for name in self.model.draw_order if name not in self.gates]
-        return list(self._settled(self._drawn(Cascade(), names)))
+        settled = list(self._settled(self._drawn(Cascade(), names)))
+        return [start for each in settled for start in self._drawn(each, sorted(each.redrawn))]
+
+    def starts_surely(self) -> bool:
+        """Whether the first draw has a single outcome, whatever the parameters are."""
+        start = Cascade()
+        for name in self.model.draw_order:
+            if name not in self.gates:
+                self._branches = 0
+                start, *others = self._drawn(start, [name])
+                if others:
+                    return False
+        return True
 
     def of_jump(self, node: Node, source: int, target: int, when: Expression) -> list[Cascade]:
         self._branches = 0

@@ -112,7 +112,9 @@ def _rescaled(values: Sequence[Expression], state: int) -> Expression:
     if values[state] == ZERO:
         return ZERO
     if any(value.nodes or value.parameters for value in values):
-        return Apply("/", (values[state], sum_of(values)))
+        given = [value for value in values if value != ZERO]
+        is_complement = len(given) == 2 and any(Apply("+", (ONE, Apply("negative", (v,)))) in given for v in given)
+        return values[state] if is_complement else Apply("/", (values[state], sum_of(given)))
     numbers = [max(0.0, float(value.evaluate({}, {}))) for value in values]  # 1 - 0.9 - 0.1 rounds below 0
     return Number(numbers[state] / math.fsum(numbers))
 
