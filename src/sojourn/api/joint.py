@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn import memory, progress
 from sojourn.engines.exact.spaces import Spaces
-from sojourn.markov.long_run import reachable
+from sojourn.markov.generator import reachable
 from sojourn.model.expressions import Array
 from sojourn.model.reading import Definition
 

@@ -40,19 +40,21 @@ class Contradiction(Exception):
     pass
 
 
-def fit(events: Sequence[Weigh], sweep: Sweep) -> Fit:
+def fit(events: Sequence[Weigh], sweep: Sweep, noise: float = 0.0) -> Fit:
+    """`noise` is the error of the sweep's log probabilities, where that is more than rounding."""
+    noise = max(NOISE, noise)
     try:
-        return _Fitter(events, sweep).solve()
+        return _Fitter(events, sweep, noise).solve()
     except Contradiction:
-        raise _earliest_contradiction(events, sweep) from None
+        raise _earliest_contradiction(events, sweep, noise) from None
 
 
-def _earliest_contradiction(events: Sequence[Weigh], sweep: Sweep) -> InputError:
+def _earliest_contradiction(events: Sequence[Weigh], sweep: Sweep, noise: float) -> InputError:
     feasible, infeasible = 1, len(events)
     while infeasible - feasible > 1:
         middle = (feasible + infeasible) // 2
         try:
-            _Fitter(events, sweep, middle).solve()
+            _Fitter(events, sweep, noise, middle).solve()
             feasible = middle
         except Contradiction:
             infeasible = middle
@@ -68,7 +70,8 @@ def _earliest_contradiction(events: Sequence[Weigh], sweep: Sweep) -> InputError
 class _Fitter:
     """Fits the first `count` observations, and leaves the others' weights at 1."""
 
-    def __init__(self, events: Sequence[Weigh], sweep: Sweep, count: int | None = None) -> None:
+    def __init__(self, events: Sequence[Weigh], sweep: Sweep, noise: float, count: int | None = None) -> None:
+        self.noise = noise
         self.events = events
         self.sweep = sweep
         self.targets = [np.array(event.alternatives.weights) for event in events[:count]]
@@ -82,7 +85,7 @@ class _Fitter:
         for round_ in range(ROUNDS):
             progress.report("Fitting uncertain evidence", round_)
             miss = self.proportional_sweep()
-            noise = NOISE * (len(self.targets) ** 0.5 + abs(self.weights).max())
+            noise = self.noise * (len(self.targets) ** 0.5 + abs(self.weights).max())
             if len(self.targets) == 1 and round_ == 0:
                 return self.result(noise)
             if miss <= noise or (previous <= miss <= 100 * noise):
@@ -160,7 +163,7 @@ class _Fitter:
             trial[: step.size] += step
             new_marginals, new_total = self.marginals(trial)
             gain = self.target @ step - (new_total - log_total)
-            noise = NOISE * (1 + abs(log_total))
+            noise = self.noise * (1 + abs(log_total))
             closer = abs(new_marginals - self.target).sum() <= abs(marginals - self.target).sum()
             if gain > noise or (gain > -noise and closer):
                 self.weights = trial

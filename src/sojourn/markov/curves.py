@@ -1,17 +1,21 @@
 """A readout of the forward vector times the backward vector, at many times for about the cost of one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic
+from functools import partial
+from typing import Any, Generic, cast
 
 import numpy as np
 
 from sojourn import memory
 from sojourn.markov import series
 from sojourn.markov.checkpoints import Checkpoints
+from sojourn.markov.doubted import Doubted
 from sojourn.markov.flow import Flow
-from sojourn.markov.numbers import EPS, UNDERFLOW, Array, M, Scaled
+from sojourn.markov.leaps import Leap, read
+from sojourn.markov.numbers import EPS, UNDERFLOW, Array, M, Scaled, Unsolved
 from sojourn.markov.operators import Operator
 from sojourn.markov.readout import Readout
 
@@ -19,6 +23,8 @@ JUMPS_PER_GROUP = 64
 """Times this close, in expected jumps, share the terms of one series."""
 MIN_GROUP = 4
 MAX_ROW_ENTRIES = 2**21
+LEAP_RANGE = 6.0
+"""The longest duration that one leap serves, over the shortest."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +59,41 @@ def trace(
             if future:
                 rows = rows * future.lifted(future.flow.rows(future.vector, future.end - block, backward=True))
             yield rows.map(readout, readout.gain)
-        return
+    elif times.size > 1 and flow.prefers_leap((times[-1] - times[0]) / flow.method.pieces):
+        for run in _runs(times, start, flow, future):
+            yield from _by_leaps(flow, vector, start, run, readout, future)
+    else:
+        yield from _by_steps(flow, vector, start, times, readout, future)
 
+
+def _runs(times: Array, start: float, flow: Flow[M], future: Future[M] | None) -> list[Array]:
+    """Times whose distances from each end are alike enough for one leap to serve them all."""
+    ratio, span = LEAP_RANGE if flow.leaps_at_once else 2.0, times[-1] - start
+    distances = [times - start, *([future.end - times] if future else [])]
+    with np.errstate(divide="ignore"):
+        bands = [np.floor(np.log(distance.max() / distance) / math.log(ratio)) for distance in distances]
+    bands.append(np.floor((times[-1] - times) / span * flow.method.pieces))
+    return np.split(times, 1 + np.flatnonzero(np.any([band[1:] != band[:-1] for band in bands], axis=0)))
+
+
+def _by_leaps(
+    flow: Flow[M], vector: M, start: float, times: Array, readout: Readout, future: Future[M] | None
+) -> Iterator[M]:
+    def leap(flow: Flow[M], vector: M, durations: Array, backward: bool) -> Leap:
+        lead = 0.0 if flow.leaps_at_once else max(0.0, durations[0] - (durations[-1] - durations[0]) / (LEAP_RANGE - 1))
+        return flow.leap(flow.advance(vector, lead, backward), durations - lead, backward)
+
+    if times.size > 1 and flow.prefers_leap(times[-1] - times[0]):
+        with suppress(Unsolved):
+            past = leap(flow, vector, times - start, False)
+            later = leap(future.flow, future.vector, future.end - times[::-1], True).reversed() if future else None
+            return cast(Iterator[M], read(past, later, readout, future.lift_values if future else np.asarray))
+    return _by_steps(flow, vector, start, times, readout, future)
+
+
+def _by_steps(
+    flow: Flow[M], vector: M, start: float, times: Array, readout: Readout, future: Future[M] | None
+) -> Iterator[M]:
     groups = _groups(times, flow, future)
     ahead = _at_group_ends(groups, future) if future else None
     for i, group in enumerate(groups):
@@ -64,7 +103,7 @@ def trace(
             both = vector * future.lifted(later) if future and later else vector
             yield both.map(readout, readout.gain)[None]
         else:
-            rows, vector = _from_terms(flow, vector, group, readout, future, later)
+            rows, vector = _with_doubts(partial(_from_terms, flow, group, readout, future), vector, later)
             yield rows
         start = group[-1]
 
@@ -96,8 +135,19 @@ def _at_group_ends(groups: list[Array], future: Future[M]) -> Checkpoints[M]:
     return Checkpoints(last, lambda i, later: future.flow.advance(later, ends[i - 1] - ends[i], backward=True))
 
 
+def _with_doubts(from_terms: Callable[[Any, Any], tuple[Any, Any]], vector: Any, later: Any) -> tuple[Any, Any]:
+    """The rows are linear in each of the two vectors, so they take their doubts one at a time."""
+    if isinstance(vector, Doubted):
+        best, doubt = (_with_doubts(from_terms, part, later) for part in (vector.best, vector.doubt))
+        return Doubted(best[0], doubt[0]), Doubted(best[1], doubt[1])
+    if isinstance(later, Doubted):
+        rows, end = from_terms(vector, later.best)
+        return Doubted(rows, from_terms(vector, later.doubt)[0]), end
+    return from_terms(vector, later)
+
+
 def _from_terms(
-    flow: Flow[M], vector: M, times: Array, readout: Readout, future: Future[M] | None, later: M | None
+    flow: Flow[M], times: Array, readout: Readout, future: Future[M] | None, vector: M, later: M | None
 ) -> tuple[M, M]:
     """The rows, and the forward vector at the last time. Term k over a fraction x of the span is x**k times term k."""
     span = times[-1] - times[0]

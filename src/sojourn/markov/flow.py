@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Generic
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Generic, Literal, cast
 
 import numpy as np
 
 from sojourn import memory
 from sojourn.errors import ComputationError
 from sojourn.markov import series
+from sojourn.markov.doubted import Doubted
 from sojourn.markov.generator import Generator
 from sojourn.markov.ladder import Ladder, unit_of
-from sojourn.markov.numbers import EPS, Array, M, Tolerance
+from sojourn.markov.leaps import Leap
+from sojourn.markov.numbers import EPS, Array, M, Scaled, Tolerance, Unsolved
 
 MAX_DENSE_STATES = 5000
 MAX_TERMS = 5e7
@@ -24,6 +26,17 @@ CALL = 5e-6
 PER_EDGE = 8e-10
 PER_FACTORED_EDGE = 1e-10
 PER_DENSE_MULTIPLICATION = 3e-11
+PER_LEAP = 0.1
+PER_LEAP_EDGE = 4e-7
+BYTES_PER_LEAP_EDGE, BYTES_PER_LEAP_STATE = 60, 800
+
+DEEP = 64
+"""A chain deeper than this may ring for long, at frequencies that one leap would take for modes that have died."""
+FIRST_DEEP_JUMPS = 500
+"""Over so few jumps nothing rings for long. Later leaps are at most three times the time that has passed."""
+MAX_REMEMBERED_STATES = 2**23
+
+Forced = Literal["dense", "series", "stiff"] | None
 
 
 @dataclass(frozen=True)
@@ -31,36 +44,80 @@ class Method(Generic[M]):
     number: type[M]
     tolerance: Tolerance
     truncation: float = EPS
-    """The relative error that one series may leave."""
-    dense: bool | None = None
-    """Forces the choice for or against dense matrices."""
+    """The relative error that one series, leap or iteration may leave."""
+    forced: Forced = None
+    pieces: int = 1
+    """Leaps to a stretch of time. More of them hold more entries to their own size."""
+    leapt: list[bool] = field(default_factory=list, init=False, compare=False)
+    """Not empty once any flow has leapt."""
 
 
 class Flow(Generic[M]):
     def __init__(self, generator: Generator, method: Method[M]) -> None:
         self.generator = generator
+        self.method = method
         self.number = method.number
         self.truncation = method.truncation
-        self.dense = method.dense
         self.count = generator.size if generator.allowed is None else int(np.count_nonzero(generator.allowed))
-        self._series_seconds = 0.0
+        self._spent = 0.0
         self._steps: dict[bool, series.Step] = {}
+        self._latest: dict[bool, tuple[M, float, M]] = {}
 
     def advance(self, vector: M, duration: float, backward: bool = False) -> M:
         """The vector `duration` later, or with `backward` that much earlier."""
+        if (latest := self._latest.get(backward)) and latest[0] is vector and latest[1] == duration:
+            return latest[2]
         if duration and self.prefers_ladder(duration):
             result = self.rows(vector, np.array([duration]), backward)[0]
+        elif self.prefers_leap(duration / self.method.pieces):
+            result = self._by_leaps(vector, duration, backward)
         else:
-            result = self.by_series(vector, duration, backward)
-        if result.slack and result.slack < EPS * self.generator.gather(result.values).min(initial=np.inf):
+            result = vector.linearly(lambda part: self.by_series(part, duration, backward))
+        if isinstance(result, Doubted):
+            result = cast(M, result.folded(self.truncation))
+        elif result.slack and result.slack < EPS * self.generator.gather(result.values).min(initial=np.inf):
             # Every state has since gained far more than was lost, so the loss need not be carried on.
-            return self.number(result.values, result.exponent, result.error + EPS)
+            result = self.number(result.values, result.exponent, result.error + EPS)
+        if duration and self.count <= MAX_REMEMBERED_STATES:  # Queries often share their time.
+            self._latest[backward] = vector, duration, result
         return result
 
     def rows(self, vector: M, durations: Array, backward: bool = False) -> M:
         """The vector after each of the durations, by the ladder."""
-        inner = self._ladder.apply(vector.rearranged(self.generator.gather), durations, backward)
-        return inner.rearranged(self.generator.scatter)
+        inner = vector.rearranged(self.generator.gather)
+        return inner.linearly(lambda v: self._ladder.apply(v, durations, backward)).rearranged(self.generator.scatter)
+
+    def leap(self, vector: M, durations: Array, backward: bool = False) -> Leap:
+        """Raises `Unsolved` if the durations are too long for one."""
+        self.method.leapt[:] = [True]
+        self._spent += self._leap_cost
+        return Leap.of(
+            self.generator, cast(Scaled, vector), durations, backward, self.truncation, self.method.pieces > 1
+        )
+
+    @property
+    def leaps_at_once(self) -> bool:
+        return self.method.pieces == 1 and self.generator.depth <= DEEP
+
+    def _by_leaps(self, vector: M, duration: float, backward: bool) -> M:
+        """A leap that fails is shortened, until the series is the cheaper way."""
+        left, span, deep = duration, math.inf, self.generator.depth > DEEP
+        while left > 0:
+            done = duration - left
+            longest = max(FIRST_DEEP_JUMPS / self.generator.pace, 3 * done) if deep else math.inf
+            span = min(span, longest, duration / self.method.pieces)
+            span = left if left < 1.01 * span else span
+            if self.prefers_leap(span) and span > duration / MAX_TERMS**2:
+                try:
+                    vector = cast(M, self.leap(vector, np.array([span]), backward).last(self.truncation))
+                except Unsolved:
+                    span /= 8
+                    continue
+            else:
+                span = min(left, max(span, done, 1 / self.generator.pace))
+                vector = vector.linearly(partial(self.by_series, duration=span, backward=backward))
+            left, span = left - span, 4 * span
+        return vector
 
     def by_series(
         self, vector: M, duration: float, backward: bool, each_term: Callable[[Array], None] | None = None
@@ -76,7 +133,7 @@ class Flow(Generic[M]):
         if backward not in self._steps:
             make = series.matrix_free_step if generator.rates.is_matrix_free else series.listed_step
             self._steps[backward] = make(generator, backward)
-        self._series_seconds += self._series_cost(duration)
+        self._spent += self._series_cost(duration)
         if generator.rates.is_matrix_free:
             start = vector if generator.allowed is None else vector.times(generator.allowed)
             return self._sum(start, duration, backward, each_term)
@@ -86,20 +143,34 @@ class Flow(Generic[M]):
         )
 
     def prefers_ladder(self, duration: float, points: int = 1) -> bool:
-        """Whether the ladder is cheaper, counting what the series has cost so far toward building it."""
+        """Whether the ladder is cheaper, counting what the other methods have cost so far toward building it."""
         n, pace = self.count, self.generator.pace
         if not (n and pace) or n > MAX_DENSE_STATES:
             return False
-        if self.dense is not None:
-            return self.dense
+        if self.method.forced:
+            return self.method.forced == "dense"
         rungs = max(0.0, math.log2(max(duration, 1e-300)) - math.log2(unit_of(pace))) + 1
         if 8 * n * n * (rungs + 8) > memory.allowance():
             return False
         missing = max(0.0, rungs - len(self._ladder.rungs)) if "_ladder" in self.__dict__ else rungs + 30
         building = missing * (4 * CALL + PER_DENSE_MULTIPLICATION * n**3 + 4 * PER_EDGE * n * n)
         using = (20 + rungs) * (1.5 * CALL + n * n * (PER_EDGE / 4 + PER_DENSE_MULTIPLICATION * points))
-        alternative = self._series_cost(duration) * (1 if points == 1 else 3)
-        return using < alternative and building + using < alternative + self._series_seconds
+        alternative = min(self._series_cost(duration), self._leap_cost * self.method.pieces) * (1 if points == 1 else 3)
+        return using < alternative and building + using < alternative + self._spent
+
+    def prefers_leap(self, duration: float) -> bool:
+        """Whether one leap is cheaper than the series."""
+        if self.method.forced == "stiff" and self.number is Scaled and self.method.pieces < 100:
+            return duration * self.generator.pace > 1
+        return self._series_cost(duration) > self._leap_cost
+
+    @cached_property
+    def _leap_cost(self) -> float:
+        edges = self.generator.rates.entries
+        room = BYTES_PER_LEAP_EDGE * edges + BYTES_PER_LEAP_STATE * self.generator.size
+        if self.number is not Scaled or self.method.forced == "series" or room > memory.allowance() or edges >= 2**31:
+            return math.inf
+        return PER_LEAP + PER_LEAP_EDGE * (edges + 4 * self.count)
 
     @cached_property
     def _ladder(self) -> Ladder[M]:

@@ -1,7 +1,8 @@
 """A Markov chain under constraints, which may lose probability."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Generator:
     """Each state's rate of the jumps that `rates` leaves out."""
     second: int = 0
     """Where the second block of a coupled pair begins."""
+    _searches: dict[bool, tuple[Array, int]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -44,6 +46,42 @@ class Generator:
     def edges(self) -> Edges:
         """The rates among the allowed states, numbered in their order."""
         return self.rates.edges() if self.allowed is None else self.rates.edges().among(self.states)
+
+    @cached_property
+    def outgoing(self) -> Any:
+        """The positive rates among the allowed states, as a SciPy array in CSR form."""
+        edges = self.rates.edges()
+        edges = edges if self.allowed is None else edges.among(self.states)
+        real = (edges.rates > 0) & (edges.sources != edges.targets)
+        return (edges if real.all() else edges.where(real)).sparse()
+
+    @cached_property
+    def incoming(self) -> Any:
+        return self.outgoing.tocsc()
+
+    def reachable(self, start: Array, backward: bool = False) -> Array:
+        """Which allowed states lie after those where `start` is not 0, or with `backward` before them."""
+        if start.all():
+            return np.ones(start.size, bool)
+        if start[0] and (order := self._search(backward)[0]).size == start.size:
+            return np.ones(order.size, bool)
+        return reachable(self.incoming.T if backward else self.outgoing, start)
+
+    @cached_property
+    def depth(self) -> int:
+        """The most jumps that separate any state from the first. A cycle of likely jumps is seldom much longer."""
+        return max(self._search(backward)[1] for backward in (False, True))
+
+    def _search(self, backward: bool) -> tuple[Array, int]:
+        from scipy.sparse.csgraph import breadth_first_order
+
+        if backward not in self._searches:
+            order, before = breadth_first_order(self.incoming.T if backward else self.outgoing, 0)
+            state, depth = order[-1], 0
+            while state:
+                state, depth = before[state], depth + 1
+            self._searches[backward] = order, depth
+        return self._searches[backward]
 
     def gather(self, values: Array) -> Array:
         return values if self.allowed is None else values[..., self.states]
@@ -79,3 +117,17 @@ def coupled(first: Generator, coupling: Operator, second: Generator) -> Generato
 
     allowed, blocked = stacked(first.allowed, second.allowed, True), stacked(first.blocked, second.blocked, 0.0)
     return Generator(assemble((size, size), parts), np.concatenate([first.exits, second.exits]), allowed, blocked, n)
+
+
+def reachable(graph: Any, start: Array) -> Array:
+    """Which states of a CSR graph can be reached from those where `start` is not 0."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order
+
+    # One more state, which leads to all the starts.
+    n, starts = start.size, np.flatnonzero(start).astype(graph.indices.dtype)
+    indices, pointers = np.append(graph.indices, starts), np.append(graph.indptr, graph.nnz + starts.size)
+    rooted = csr_array((np.ones(indices.size), indices, pointers.astype(indices.dtype)), (n + 1, n + 1))
+    reached = np.zeros(n + 1, bool)
+    reached[breadth_first_order(rooted, n, return_predecessors=False)] = True
+    return reached[:n]

@@ -2,19 +2,21 @@
 
 import math
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from sojourn import memory
 from sojourn.errors import ComputationError
 from sojourn.markov import elimination
-from sojourn.markov.flow import Method
+from sojourn.markov.flow import MAX_DENSE_STATES, Method
 from sojourn.markov.generator import Generator
-from sojourn.markov.numbers import EPS, Array, LinearMap, M, Underflow
-from sojourn.markov.operators import Edges
+from sojourn.markov.numbers import EPS, Array, LinearMap, M, Underflow, Unsolved
 
-MAX_DIRECT_STATES = 5000
+WORTH_ITERATING = 3e9
+"""Multiplications of a dense elimination that cost about as much as loading the compiled iteration."""
+MAX_STACK_ENTRIES = 2**22
+BYTES_PER_EDGE, BYTES_PER_STATE = 50, 300
 LONGEST_MEAN_TIME = 1e40
 """Scales what underflow may have lost from a start; see `Magnitudes.map`."""
 
@@ -25,20 +27,26 @@ class LongRun:
     def __init__(self, generator: Generator, method: Method[Any]) -> None:
         from scipy.sparse.csgraph import connected_components
 
+        memory.require(
+            BYTES_PER_EDGE * generator.rates.entries + BYTES_PER_STATE * generator.size,
+            f"the long run of {generator.size:,} states",
+            "Ask about a finite time, which needs no list of the jumps, or about fewer nodes",
+        )
         self.generator = generator
-        edges = generator.edges
-        self.edges = edges if edges.rates.all() else edges.where(edges.rates > 0)
+        self.method = method
         self.leak = generator.gather(generator.leak)
-        self.graph = self.edges.sparse()
+        self.graph = generator.outgoing
         count, self.classes = connected_components(self.graph, connection="strong")
         is_open = np.zeros(count, bool)
         is_open[self.classes[self.leak > 0]] = True
         if count > 1:
-            sources = self.classes[self.edges.sources]
-            is_open[sources[sources != self.classes[self.edges.targets]]] = True
+            sources = np.repeat(self.classes, np.diff(self.graph.indptr))
+            is_open[sources[sources != self.classes[self.graph.indices]]] = True
         self.transient = is_open[self.classes]
-        self.error = 0.0
-        self._stationary = np.where(np.bincount(self.classes, minlength=count)[self.classes] == 1, 1.0, np.nan)
+        self.error = self.slack = 0.0
+        """The worst of the iterations so far."""
+        self._sizes = np.bincount(self.classes, minlength=count)[self.classes]
+        self._stationary = np.where(self._sizes == 1, 1.0, np.nan)
 
     def occupancy(self, start: M) -> M:
         """The expected time in each state that is left for good sooner or later; 0 for the others."""
@@ -59,19 +67,29 @@ class LongRun:
         return False
 
     def _solved(self, start: M, solve: LinearMap, gain: float) -> M:
-        result = start.rearranged(self.generator.gather).map(solve, gain)
-        if not np.isfinite(result.values).all():
-            raise ComputationError("a mean time is finite, but too large for a floating-point number")
-        result.error = math.hypot(result.error, EPS * 16 * math.sqrt(self.leak.size)) + self.error
-        return result.rearranged(self.generator.scatter)
+        def solved(part: M) -> M:
+            result = part.map(solve, gain)
+            if not np.isfinite(result.values).all():
+                raise ComputationError("a mean time is finite, but too large for a floating-point number")
+            result.error = math.hypot(result.error, EPS * 16 * math.sqrt(self.leak.size)) + 2 * self.error
+            result.slack += self.slack
+            return result
+
+        return start.rearranged(self.generator.gather).linearly(solved).rearranged(self.generator.scatter)
 
     def _reachable(self, start: Array) -> Array:
-        return reachable(self.graph, start) if self.classes.any() else np.full(start.size, start.any())
+        return self.generator.reachable(start) if self.classes.any() else np.full(start.size, start.any())
 
     def _occupancy(self, start: Array) -> Array:
         times = np.zeros(start.size)
-        if (states := np.flatnonzero(self.transient & self._reachable(start))).size:
-            times[states] = self._times(self.edges.among(states), self._escape[states], start[states])
+        if not self.transient.any() or not (states := np.flatnonzero(self.transient & self._reachable(start))).size:
+            return times
+        if self._iterates(states.size, 1):
+            times[states] = self._iterated(states, self._escape[states], start[states])
+        else:
+            with np.errstate(all="ignore"):
+                rates = self._among(states, self.graph).toarray()
+                times[states] = start[states] @ elimination.expected_times(rates, self._escape[states, None])
         return times
 
     @cached_property
@@ -82,36 +100,44 @@ class LongRun:
         arrivals = np.where(self.transient, 0.0, start + self._occupancy(start) @ self.graph)
         mass = np.bincount(self.classes, arrivals)[self.classes]
         unsolved = np.flatnonzero((mass > 0) & np.isnan(self._stationary))
-        if unsolved.size:
-            states = unsolved[np.argsort(self.classes[unsolved], kind="stable")]
-            blocks = (
-                self.graph if states.size == start.size and not self.classes.any() else self.graph[states][:, states]
-            )
-            cuts = [0, *(np.flatnonzero(np.diff(self.classes[states])) + 1), states.size]
-            for first, last in pairwise(cuts):
-                block = (blocks if len(cuts) == 2 else blocks[first:last, first:last]).tocoo()
-                self._stationary[states[first:last]] = self._balance(
-                    Edges(block.shape, block.row, block.col, block.data)
-                )
+        unsolved = unsolved[np.argsort(self.classes[unsolved], kind="stable")]
+        for size in np.unique(self._sizes[unsolved]).tolist():
+            self._balance(unsolved[self._sizes[unsolved] == size].reshape(-1, size))
         return np.where(mass > 0, mass * self._stationary, 0.0)
 
-    def _times(self, edges: Edges, leak: Array, start: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return start @ elimination.expected_times(edges.dense(), leak)
+    def _balance(self, classes: Array) -> None:
+        """Find the distribution within each of these closed classes, which are rows of states."""
+        count, size = classes.shape
+        if self._iterates(size, count):
+            for states in classes:
+                masses = self._iterated(states, np.zeros(size), np.zeros(size))
+                self._stationary[states] = masses / masses.sum()
+            return
+        for some in np.array_split(classes, min(count, 1 + count * size * size // MAX_STACK_ENTRIES)):
+            edges, stack = self._among(some.ravel(), self.graph).tocoo(), np.zeros((some.size, size))
+            stack[edges.row, edges.col % size] = edges.data
+            self._stationary[some] = elimination.stationary(stack.reshape(-1, size, size))
 
-    def _balance(self, edges: Edges) -> Array:
-        return elimination.stationary(edges.dense())
+    def _iterates(self, size: int, count: int) -> bool:
+        if self.method.forced in ("dense", "stiff"):
+            return self.method.forced == "stiff" or size > MAX_DENSE_STATES
+        return size > 300 and count * size**3 > WORTH_ITERATING
 
+    def _iterated(self, states: Array, leak: Array, inflow: Array) -> Array:
+        from sojourn.markov.balance import Balance
 
-def reachable(graph: Any, start: Array) -> Array:
-    """Which states of a CSR graph can be reached from those where `start` is not 0."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
+        try:
+            solution = Balance(self._among(states, self.generator.incoming), leak).solve(inflow, self.method.truncation)
+        except Unsolved:
+            raise ComputationError(
+                f"the long run of these {states.size:,} states did not settle, and they are too many to eliminate. "
+                "Ask about a finite time, or loosen the tolerance"
+            ) from None
+        self.error, self.slack = max(self.error, solution.error), max(self.slack, solution.slack * states.size)
+        return solution.masses
 
-    # One more state, which leads to all the starts.
-    n, starts = start.size, np.flatnonzero(start).astype(graph.indices.dtype)
-    indices, pointers = np.append(graph.indices, starts), np.append(graph.indptr, graph.nnz + starts.size)
-    rooted = csr_array((np.ones(indices.size), indices, pointers.astype(indices.dtype)), (n + 1, n + 1))
-    reached = np.zeros(n + 1, bool)
-    reached[breadth_first_order(rooted, n, return_predecessors=False)] = True
-    return reached[:n]
+    @staticmethod
+    def _among(states: Array, rates: Any) -> Any:
+        if states.size == rates.shape[0] and (np.diff(states) > 0).all():
+            return rates
+        return rates[states][:, states] if rates.format == "csr" else rates[:, states][states]

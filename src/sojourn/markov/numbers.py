@@ -32,6 +32,10 @@ class Underflow(Exception):
     """What was lost to underflow could change the answer."""
 
 
+class Unsolved(Exception):
+    """An iteration did not settle."""
+
+
 class Estimate(NamedTuple):
     value: Array
     error: Array
@@ -76,6 +80,14 @@ class Magnitudes:
 
     def dot(self, matrix: Self, transposed: bool = False) -> Self:
         raise NotImplementedError
+
+    def linearly(self, function: Callable[[Self], Self]) -> Self:
+        """Apply a linear function that knows only plain vectors."""
+        return function(self)
+
+    def inverse_error(self) -> Any:
+        """What dividing by these entries adds to a relative error, besides `error` and `slack`."""
+        return 0.0
 
     def __getitem__(self, index: Any) -> Self:
         return self.rearranged(lambda values: values[index])
@@ -124,7 +136,7 @@ class Magnitudes:
         shift = self.exponent - divisor.exponent
         value = _shifted(self.values / divisor.values, shift)
         depth = abs(np.log(np.maximum(value, UNDERFLOW))) + divisor._depth()
-        error = value * (self.error + divisor.error + DECAY_ERROR * (1 + depth))
+        error = value * (self.error + divisor.error + divisor.inverse_error() + DECAY_ERROR * (1 + depth))
         if self.slack or divisor.slack:
             with np.errstate(over="ignore", invalid="ignore"):
                 lost = (_shifted(np.float64(self.slack), shift) + value * divisor.slack) / divisor.values

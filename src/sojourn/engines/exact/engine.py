@@ -17,6 +17,7 @@ from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import Action, restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
+from sojourn.markov.flow import Forced
 from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
 from sojourn.queries.questions import AtTimes, FirstPassage, LogLikelihood, Measure, Query
@@ -32,8 +33,9 @@ class Options:
     """Any but auto also solves the whole model as it stands, with no reduction."""
 
     @property
-    def dense(self) -> bool | None:
-        return None if self.representation == "auto" else self.representation == "dense"
+    def forced(self) -> Forced:
+        methods: dict[str, Forced] = {"auto": None, "dense": "dense", "stiff": "stiff"}
+        return methods.get(self.representation, "series")
 
 
 class ExactEngine:
@@ -122,7 +124,7 @@ class ExactEngine:
             moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
             space = self.spaces.of(nodes, (a.effect for a in actions), parameters, self.options.representation, stop)
             parts = max(1, len(self.model.nodes) // max(1, len(nodes)))
-            return Solver(space, parameters, moments, self.options.tolerance, self.options.dense, len(moments) * parts)
+            return Solver(space, parameters, moments, self.options.tolerance, self.options.forced, len(moments) * parts)
 
         return self._solvers.get((nodes, parameters, stop), make)
 

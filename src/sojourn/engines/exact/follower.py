@@ -119,7 +119,7 @@ class Follower:
     def _new_solver(self) -> Solver:
         space = self.spaces.of(self.nodes, self.effects, self.parameters, self.options.representation, self.stop)
         moments = compile_timeline(self.model, self.parameters, self.ledger.observations, self.ledger.actions)
-        return Solver(space, self.parameters, moments, self.options.tolerance, self.options.dense, EXPECTED_STEPS)
+        return Solver(space, self.parameters, moments, self.options.tolerance, self.options.forced, EXPECTED_STEPS)
 
     def _recompile(self, since: float) -> None:
         observations = self.ledger.ending_from(since)

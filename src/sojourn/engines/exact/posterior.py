@@ -16,7 +16,7 @@ from sojourn.evidence import jeffrey
 from sojourn.evidence.timeline import Act, Event, Force, Moment, Stretch, Weigh, is_uncertain
 from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.curves import Future
-from sojourn.markov.numbers import Array, M
+from sojourn.markov.numbers import Array, M, Underflow
 from sojourn.model.expressions import Values
 
 
@@ -62,6 +62,8 @@ class Posterior(Generic[M]):
         self._weights = {}
         self._backward: Checkpoints[M] | None = None
         self._fit_error: float | None = None
+        self._noise = 0.0
+        """The largest error that leaps have put into the scores of uncertain evidence."""
 
     @property
     def last_informative(self) -> int:
@@ -74,9 +76,11 @@ class Posterior(Generic[M]):
             self.forward(self.last_informative)
             error = 0.0
             if self.uncertain:
-                log_weights, error = jeffrey.fit([event for _, event in self.uncertain], self._sweep)
+                if self.chain.method.leapt:  # A first sweep tells how noisy they are.
+                    self._sweep([np.zeros(len(e.alternatives.sets)) for _, e in self.uncertain], lambda *_: None)
+                log_weights, error = jeffrey.fit([event for _, event in self.uncertain], self._sweep, self._noise)
                 self._use(log_weights)
-            self._fit_error = error
+            self._fit_error = error + 2 * self._noise
         return self._fit_error
 
     def total(self) -> M:
@@ -194,8 +198,14 @@ class Posterior(Generic[M]):
 
     def _scores(self, event: Weigh, vector: M, later: M) -> Array:
         totals = [(self._alternative(event, i, vector) * later).total() for i in range(len(event.alternatives.sets))]
-        tolerance = self.chain.method.tolerance
-        return np.array([-math.inf if total.is_zero() else total.log(tolerance).value[0] for total in totals])
+        scores, method = np.full(len(totals), -math.inf), self.chain.method
+        for i, total in enumerate(totals):
+            if not total.is_zero():
+                scores[i], error = np.ravel(total.log(method.tolerance))
+                if method.leapt and error > method.tolerance.relative / 30:
+                    raise Underflow
+                self._noise = max(self._noise, error if method.leapt else 0.0)
+        return scores
 
     def _blame(self, event: Event, before: M) -> Fault:
         causes = event.causes

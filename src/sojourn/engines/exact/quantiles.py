@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.engines.exact.tallies import Passage
 from sojourn.errors import ComputationError
-from sojourn.markov.numbers import EPS, Array, Estimate
+from sojourn.markov.numbers import EPS, Array, Estimate, Underflow
 
 POINTS = 128
 GROWTH = 8.0
@@ -28,7 +28,14 @@ class _Search:
     def excess(self, times: Array, level: float) -> Estimate:
         """How far the probability of having passed exceeds the level."""
         value, error = self.passage.at(times, reached=level <= 0.5)
-        return Estimate(value - level if level <= 0.5 else (1 - level) - value, error + self.fit_error * value)
+        excess = value - level if level <= 0.5 else (1 - level) - value
+        return self.decisive(Estimate(excess, error + self.fit_error * value), min(level, 1 - level))
+
+    def decisive(self, excess: Estimate, size: float) -> Estimate:
+        """An excess within its error counts as none, which is right only if that error is small."""
+        if ((excess.error > abs(excess.value)) & (excess.error > self.passage.tolerance.relative * size + 1e-12)).any():
+            raise Underflow
+        return excess
 
     def quantile(self, level: float) -> tuple[float, float]:
         excess, error = self.excess(self.moments, level)
@@ -37,6 +44,7 @@ class _Search:
                 return 0.0, 0.0
             return self.narrowed(self.moments[reached[0] - 1], self.moments[reached[0]], level)
         ever, error = self.passage.ever()
+        self.decisive(Estimate(ever - level, error), level)
         # From here on the probability only approaches its limit, so a level equal to the limit is never reached.
         if level >= ever[0] * (1 - self.fit_error) - error[0]:
             return math.inf, 0.0

@@ -12,12 +12,13 @@ from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.space import Space
 from sojourn.errors import ComputationError
 from sojourn.evidence.timeline import Moment
-from sojourn.markov.flow import Method
+from sojourn.markov.flow import Forced, Method
 from sojourn.markov.numbers import EPS, Scaled, Tolerance, Underflow, Wide
 from sojourn.model.expressions import Values
 
 TRUNCATION_SHARE = 1e-3
 """The part of the tolerance that all the series along a timeline may use up."""
+MAX_PIECES = 128
 
 
 class Solver:
@@ -27,24 +28,38 @@ class Solver:
         parameters: Values,
         moments: list[Moment],
         tolerance: Tolerance,
-        dense: bool | None,
+        forced: Forced,
         steps: int,
     ) -> None:
         """`steps` is about how many stretches the errors will add up over."""
         truncation = max(EPS, min(tolerance.relative, 1e-3) * TRUNCATION_SHARE / steps)
         self.posterior: Posterior[Any] = Posterior(
-            Chain(space, Method(Scaled, tolerance, truncation, dense)), parameters, moments
+            Chain(space, Method(Scaled, tolerance, truncation, forced)), parameters, moments
         )
 
     def solve(self, compute: Callable[[Posterior[Any]], Result]) -> Result:
+        """Where leaps leave too much doubt they are shortened, until the series is cheaper; it leaves none."""
         while True:
             method = self.posterior.chain.method
             try:
-                return compute(self.posterior)
+                result = compute(self.posterior)
+                if not method.leapt or result.meets(method.tolerance):
+                    return result
             except Underflow:
                 if method.number is Wide:
-                    raise ComputationError("the numbers are too small to hold, even with an extended range") from None
-                self._switch(replace(method, number=Wide))
+                    raise ComputationError(
+                        "the digits of so small a number are lost, even with an extended range"
+                    ) from None
+            shorter = method.leapt and method.pieces < MAX_PIECES
+            self._switch(
+                replace(method, pieces=method.pieces * (8 if method.pieces > 1 else 2))
+                if shorter
+                else self._safer(method)
+            )
+
+    @staticmethod
+    def _safer(method: Method[Any]) -> Method[Any]:
+        return replace(method, forced="series") if method.leapt else replace(method, number=Wide)
 
     def _switch(self, method: Method[Any]) -> None:
         old = self.posterior

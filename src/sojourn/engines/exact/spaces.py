@@ -21,7 +21,7 @@ from sojourn.model.description import counted
 from sojourn.model.expressions import Expression, Values
 from sojourn.model.nodes import Model, Node, mentioned
 
-Representation = Literal["auto", "dense", "sparse", "factored"]
+Representation = Literal["auto", "dense", "sparse", "factored", "stiff"]
 
 MAX_LISTED_PRODUCT = 20_000
 """Above this many states the matrix-free kernel repays the time that numba takes to load."""
