@@ -53,6 +53,10 @@ class ComputationError(SojournError):
     """The input is valid, but the answer could not be computed to the tolerance or within memory."""
 
 
+class TooLarge(ComputationError):
+    """The states that an exact answer needs do not fit in memory."""
+
+
 def nearest(word: str, options: Iterable[str]) -> str | None:
     """The option that `word` is probably a misspelling of."""
     folded = {option.casefold(): option for option in options}

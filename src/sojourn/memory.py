@@ -1,18 +1,37 @@
 """How much memory a computation may take, so that one too large is refused before it allocates."""
 
-from contextlib import suppress
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
-from sojourn.errors import ComputationError
+from sojourn.errors import TooLarge
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 SHARE_OF_MACHINE = 0.8
 
 
-@cache
+_cap: ContextVar[float] = ContextVar("cap", default=math.inf)
+
+
+@contextmanager
+def capped(size: float) -> Iterator[None]:
+    token = _cap.set(min(size, _cap.get()))
+    try:
+        yield
+    finally:
+        _cap.reset(token)
+
+
 def allowance() -> float:
     """Bytes that a computation may plan to use."""
+    return min(_cap.get(), _of_machine())
+
+
+@cache
+def _of_machine() -> float:
     import psutil
 
     limits = [psutil.virtual_memory().total]
@@ -23,7 +42,7 @@ def allowance() -> float:
 
 def require(size: float, what: str, remedy: str) -> None:
     if size > allowance():
-        raise ComputationError(
+        raise TooLarge(
             f"{what} would need {in_units(size)} of memory, and {in_units(allowance())} is available. {remedy}"
         )
 

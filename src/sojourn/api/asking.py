@@ -9,9 +9,9 @@ from sojourn import progress
 from sojourn.api.builders import given as entry
 from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
+from sojourn.engines.protocol import Reply
 from sojourn.evidence.actions import Action
 from sojourn.evidence.observations import Observation
-from sojourn.markov.numbers import Estimate
 from sojourn.model.reading import Definition
 from sojourn.queries.answers import Answer, Axis, unboxed
 from sojourn.queries.questions import AtTimes, Distribution, Query, WaitQuantiles
@@ -35,7 +35,7 @@ class Questions:
     _observations: Sequence[Observation]
     _actions: Sequence[Action]
 
-    def _estimate(self, query: Query) -> Estimate:
+    def _reply(self, query: Query) -> Reply:
         raise NotImplementedError
 
     def probability(self, condition: str, *, at: Times, given: Given = None, set: Settings = None) -> Answer:
@@ -96,15 +96,23 @@ class Questions:
 
     def _answer(self, query: Query) -> Answer:
         with progress.shown():
-            estimate = self._estimate(query)
+            reply = self._reply(query)
         measure, axes = query.measure, []
         if measure.points.ndim:
             kind = "quantile" if isinstance(measure, WaitQuantiles) else "time"
             axes.append(Axis(kind, kind, measure.points.tolist()))
         if isinstance(measure, Distribution):
             axes += [Axis("state", name, self._definition.model.nodes[name].states) for name in measure.of]
-        value, error = (unboxed(part.reshape([len(axis.labels) for axis in axes])) for part in estimate)
+        value, error = (unboxed(part.reshape([len(axis.labels) for axis in axes])) for part in reply[:2])
         past = isinstance(measure, AtTimes) and measure.past
         return Answer(
-            value, error, "exact", query.title, tuple(axes), self._time_unit, self._observations, self._actions, past
+            value,
+            error,
+            reply.engine,
+            query.title,
+            tuple(axes),
+            self._time_unit,
+            self._observations,
+            self._actions,
+            past,
         )

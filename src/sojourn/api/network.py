@@ -11,9 +11,10 @@ from sojourn.api.builders import given
 from sojourn.api.documents import Source, open_document, read_source, study_fields, with_settings
 from sojourn.api.evidence import Evidence
 from sojourn.api.joint import JointChain, joint_chain
-from sojourn.api.reading import read_evidence, read_options
+from sojourn.api.reading import keyword_options, read_evidence, read_options
 from sojourn.document.item import Item, collecting, plain
-from sojourn.engines.exact.spaces import Representation, Spaces
+from sojourn.engines.exact.spaces import Spaces
+from sojourn.engines.protocol import Problem
 from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import describe
@@ -86,38 +87,41 @@ class Network:
             source = with_settings(self._source, Item(plain({**(values or {}), **more}), faults))
         return self._of(source, self._spaces)
 
-    def given(
-        self,
-        evidence: Evidence | None = None,
-        *,
-        engine: str | None = None,
-        tolerance: float | None = None,
-        absolute_tolerance: float | None = None,
-        representation: Representation | None = None,
-    ) -> Belief:
+    @property
+    def _problem(self) -> Problem:
+        return Problem(self._source.definition, self._spaces)
+
+    def given(self, evidence: Evidence | None = None, **options: Any) -> Belief:
         """The network under this evidence, or under none, ready for questions.
 
-        `tolerance` is relative to each answer, 1e-8 by default; meeting `absolute_tolerance` is enough too.
-        `representation` forces dense, sparse or factored matrices over the whole model, as a cross-check.
+        Parameters
+        ----------
+        engine
+            ``"auto"`` by default.
+        tolerance, absolute_tolerance
+            The error allowed: relative to each answer (1e-8 for exact engines, 1e-2 for others), or else absolute.
+        seed, time_limit
+            For engines that sample or iterate. The limit is in seconds for each question.
+        memory
+            The most to plan for: bytes, or text such as ``"4GB"``.
+        representation
+            ``"dense"``, ``"sparse"``, ``"factored"`` or ``"stiff"`` forces one exact method on the whole model, as a
+            cross-check.
         """
-        options = given(
-            engine=engine, tolerance=tolerance, absolute_tolerance=absolute_tolerance, representation=representation
-        )
-        definition = self._source.definition
         with collecting() as faults:
             content = evidence.to_dict() if isinstance(evidence, Evidence) else given(evidence=plain(evidence or ()))
-            fields = (document := Item({**content, **plain(options)}, faults)).mapping()
+            fields = (document := Item({**content, **keyword_options(options)}, faults)).mapping()
             (seen, done), chosen = document.together(
-                lambda: read_evidence(definition, document, fields), lambda: read_options(document, fields)
+                lambda: read_evidence(self._source.definition, document, fields), lambda: read_options(document, fields)
             )
-        return Belief(definition, self._spaces, self.time_unit, seen, done, chosen)
+        return Belief(self._problem._replace(observations=seen, actions=done), self.time_unit, chosen)
 
     def monitor(self, *, tolerance: float | None = None, absolute_tolerance: float | None = None) -> Monitor:
         """An online filter that has seen nothing yet."""
         with collecting() as faults:
             document = Item(plain(given(tolerance=tolerance, absolute_tolerance=absolute_tolerance)), faults)
             options = read_options(document, document.mapping())
-        return Monitor(self._source.definition, self._spaces, self.time_unit, options)
+        return Monitor(self._problem, self.time_unit, options)
 
     def amalgamate(self) -> JointChain:
         """The joint intensity matrix over the tangible states, with their labels and the initial distribution."""

@@ -1,22 +1,30 @@
 """Reading what refers to a model: evidence, actions, queries and options."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
-from sojourn.document.item import Item, each
-from sojourn.engines.exact.engine import Options
-from sojourn.engines.exact.spaces import Representation
+from sojourn.api.builders import given
+from sojourn.document.item import Item, each, plain
+from sojourn.engines.choice import ENGINES
+from sojourn.engines.protocol import Options, Representation
+from sojourn.errors import unknown
 from sojourn.evidence.actions import Action, check_settings, in_order, read_actions
 from sojourn.evidence.observations import Observation, read_observation
-from sojourn.markov.numbers import Tolerance
 from sojourn.model.checks import check_values
 from sojourn.model.reading import Definition
 from sojourn.queries.questions import Query, read_query
 
-ENGINES = ("auto", "exact")
-PLANNED_ENGINES = ("gspn", "greatspn", "simulation", "gibbs", "isolation")
-OPTION_KEYS = ("engine", "tolerance", "absolute_tolerance", "seed", "representation")
+OPTION_KEYS = ("engine", "tolerance", "absolute_tolerance", "seed", "time_limit", "memory", "representation")
+
+
+def keyword_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Options given in Python, as a study would hold them."""
+    for key in keywords.keys() - OPTION_KEYS:
+        raise TypeError(unknown("option", key, OPTION_KEYS))
+    return plain(given(**keywords))
 
 
 def read_evidence(
@@ -55,34 +63,37 @@ def _check_with(definition: Definition, parameters: Mapping[str, float], item: I
 
 
 def read_options(document: Item, fields: Mapping[str, Item]) -> Options:
-    def engine() -> None:
-        if (item := fields.get("engine")) and item.text() in PLANNED_ENGINES:
-            item.fail(f"this version has no '{item.text()}' engine; use {' or '.join(ENGINES)}")
-        if item:
-            item.choice("engine", ENGINES)
-
-    def bound(key: str, default: float, most: float) -> float:
-        if (item := fields.get(key)) is None:
-            return default
-        if not 0 <= (value := item.number()) < most:
-            item.fail(f"{item.text()} is out of range: it must be at least 0" + (" and below 1" if most == 1 else ""))
-        return value
-
-    def seed() -> None:
-        if (item := fields.get("seed")) and not (item.number() >= 0 and item.number().is_integer()):
-            item.fail(f"a seed is a whole number, 0 or more, not {item.text()}")
-
-    relative, absolute, representation, *_ = document.together(
-        lambda: bound("tolerance", Tolerance().relative, 1),
-        lambda: bound("absolute_tolerance", 0.0, float("inf")),
-        lambda: (
-            fields["representation"].choice("representation", get_args(Representation))
-            if "representation" in fields
-            else "auto"
-        ),
-        engine,
-        seed,
-    )
-    if relative == absolute == 0:
+    readers: dict[str, Callable[[Item], Any]] = {
+        "engine": lambda item: item.choice("engine", ENGINES),
+        "tolerance": partial(_bounded, below=1),
+        "absolute_tolerance": _bounded,
+        "seed": _seed,
+        "time_limit": _bounded,
+        "memory": _size,
+        "representation": lambda item: item.choice("representation", get_args(Representation)),
+    }
+    keys = [key for key in OPTION_KEYS if key in fields]
+    values = document.together(*(partial(readers[key], fields[key]) for key in keys))
+    names = {"tolerance": "relative", "absolute_tolerance": "absolute"}
+    options = Options(**{names.get(key, key): value for key, value in zip(keys, values, strict=True)})
+    if options.relative == options.absolute == 0:
         fields["tolerance"].fail("a tolerance of 0 cannot be met; give a positive one, or an 'absolute_tolerance'")
-    return Options(Tolerance(relative, absolute), representation)
+    return options
+
+
+def _bounded(item: Item, below: float = math.inf) -> float:
+    if not 0 <= (value := item.number()) < below:
+        item.fail(f"{item.text()} is out of range: it must be at least 0" + (" and below 1" if below == 1 else ""))
+    return value
+
+
+def _seed(item: Item) -> int:
+    if not (item.number() >= 0 and item.number().is_integer()):
+        item.fail(f"a seed is a whole number, 0 or more, not {item.text()}")
+    return int(item.number())
+
+
+def _size(item: Item) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d\d?)?) *(?:([kmgt])(i?))?b?", item.text().strip().lower())
+    size = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ") if match else 0.0
+    return size if size >= 1e6 else item.fail(f"expected a size of at least 1 MB, such as 4GB, not '{item.text()}'")

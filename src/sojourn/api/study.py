@@ -6,13 +6,11 @@ from typing import Any, Self
 
 from sojourn import progress
 from sojourn.api.belief import Belief
-from sojourn.api.builders import given
 from sojourn.api.documents import open_document, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
-from sojourn.api.reading import OPTION_KEYS, PLANNED_ENGINES, read_checked_query, read_evidence, read_options
+from sojourn.api.reading import OPTION_KEYS, keyword_options, read_checked_query, read_evidence, read_options
 from sojourn.document.item import Item, collecting, each, plain
-from sojourn.engines.exact.spaces import Representation
 from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import section
@@ -44,12 +42,10 @@ class Study:
         fields = study_fields(document)
         source = read_source(document, fields)
         queries = document.faults.attempt(fields["queries"].mapping) or {} if "queries" in fields else {}
-        # An engine that this version lacks is refused only when it is needed, since a flag may replace it.
-        options = {key: item for key, item in fields.items() if key != "engine" or item.value not in PLANNED_ENGINES}
         (self._observations, self._actions), read, _ = document.together(
             lambda: read_evidence(source.definition, document, fields),
             lambda: each(partial(read_checked_query, source.definition), queries.values()),
-            lambda: read_options(document, options),
+            lambda: read_options(document, fields),
         )
         self._queries = dict(zip(queries, read, strict=True))
         self._file = document.file
@@ -66,30 +62,13 @@ class Study:
         """Name to query, as written."""
         return bare(self._content["queries"]) if self._queries else {}
 
-    def belief(
-        self,
-        *,
-        engine: str | None = None,
-        tolerance: float | None = None,
-        absolute_tolerance: float | None = None,
-        seed: int | None = None,
-        representation: Representation | None = None,
-    ) -> Belief:
-        """The network given the study's evidence. These options win over the study's own."""
-        flags = given(
-            engine=engine,
-            tolerance=tolerance,
-            absolute_tolerance=absolute_tolerance,
-            seed=seed,
-            representation=representation,
-        )
+    def belief(self, **options: Any) -> Belief:
+        """The network given the study's evidence. Takes the options of `Network.given`, which win over the study's."""
         with collecting() as faults:
             document = Item(self._content, faults, self._file)
-            options = read_options(document, document.mapping() | Item(plain(flags), faults).mapping())
-        network = self.network
-        return Belief(
-            network._source.definition, network._spaces, network.time_unit, self._observations, self._actions, options
-        )
+            chosen = read_options(document, document.mapping() | Item(keyword_options(options), faults).mapping())
+        problem = self.network._problem._replace(observations=self._observations, actions=self._actions)
+        return Belief(problem, self.network.time_unit, chosen)
 
     def run(self, **options: Any) -> dict[str, Answer]:
         """Answer every query. Takes the options of `belief`."""

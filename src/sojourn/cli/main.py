@@ -3,21 +3,31 @@
 import json
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 import sojourn
-from sojourn.cli.output import print_answers, say
+from sojourn.cli.options import FILE
+from sojourn.cli.output import say
 from sojourn.files import write_atomically
-from sojourn.formats.answers import to_csv, to_json
 
 BAD_INPUT, NOT_COMPUTED, INTERRUPTED = 2, 1, 130
 
-FILE = click.Path(path_type=Path)
+COMMANDS = {
+    "run": "sojourn.cli.run:run",
+}
+"""Those with modules of their own, which are imported when called."""
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*COMMANDS, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(COMMANDS[cmd_name]) if cmd_name in COMMANDS else self.commands.get(cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -40,35 +50,6 @@ def main() -> None:
 
     Start with: sojourn example spare && sojourn run spare.yaml
     """
-
-
-@main.command()
-@click.argument("study", type=FILE)
-@click.option("--engine", metavar="NAME", help="auto (the default) or exact.")
-@click.option("--tolerance", type=float, metavar="X", help="Error allowed, relative to each answer. Default 1e-8.")
-@click.option("--absolute-tolerance", type=float, metavar="X", help="An error that is small enough for any answer.")
-@click.option("--seed", type=int, metavar="N", help="For engines that sample; exact answers do not depend on it.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each number.")
-@click.option("--plot", type=FILE, metavar="FILE", help="Also draw the answers to a .png, .svg or .pdf file.")
-def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
-    """Answer the queries of a study file."""
-    if as_json and as_csv:
-        raise click.UsageError("give only one of --json and --csv")
-    loaded = sojourn.Study.load(study)
-    if plot:
-        from sojourn.plots.report import figure_format, save_figure
-
-        figure_format(plot)  # Before the work, not after it.
-    answers = loaded.run(**options)
-    if as_json or as_csv:
-        click.echo(to_json(answers) + "\n" if as_json else to_csv(answers), nl=False)
-    else:
-        print_answers(answers)
-    if not answers:
-        say(f"{study} has no queries; add some under 'queries'", error=True)
-    elif plot:
-        save_figure(answers, plot)
 
 
 @main.command()

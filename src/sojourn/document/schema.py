@@ -132,6 +132,8 @@ STUDY = Record(
         "tolerance": _about("The error allowed, relative to each answer.", NUMBER),
         "absolute_tolerance": _about("An error that is small enough for any answer.", NUMBER),
         "seed": NUMBER,
+        "time_limit": _about("Seconds for each query, in engines that sample or iterate.", NUMBER),
+        "memory": _about("The most memory to plan for, such as 4GB.", NUMBER),
     }
 )
 

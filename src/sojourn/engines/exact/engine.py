@@ -1,7 +1,6 @@
 """The exact engine: splits a question into the parts that bear on it, solves those, and holds it to the tolerance."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,14 +10,13 @@ from sojourn.engines.exact.measures import Result, compute
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
-from sojourn.engines.exact.spaces import Representation, Spaces
 from sojourn.engines.exact.structure import Nodes, Structure
+from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, InputError
-from sojourn.evidence.actions import Action, restricted
+from sojourn.evidence.actions import restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
-from sojourn.markov.flow import Forced
-from sojourn.markov.numbers import Estimate, Tolerance
+from sojourn.markov.numbers import Tolerance
 from sojourn.model.expressions import Array, Expression, Values
 from sojourn.queries.questions import AtTimes, FirstPassage, LogLikelihood, Measure, Query
 
@@ -26,32 +24,13 @@ WORTH_REDUCING = 256
 """A model with no more joint states than this is solved whole, once for all its queries."""
 
 
-@dataclass(frozen=True)
-class Options:
-    tolerance: Tolerance
-    representation: Representation = "auto"
-    """Any but auto also solves the whole model as it stands, with no reduction."""
-
-    @property
-    def forced(self) -> Forced:
-        methods: dict[str, Forced] = {"auto": None, "dense": "dense", "stiff": "stiff"}
-        return methods.get(self.representation, "series")
-
-
 class ExactEngine:
-    def __init__(
-        self,
-        spaces: Spaces,
-        parameters: Values,
-        observations: Sequence[Observation],
-        actions: Sequence[Action],
-        options: Options,
-    ) -> None:
-        self.spaces = spaces
-        self.model = spaces.model
-        self.parameters = parameters
-        self.observations = observations
-        self.actions = actions
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.spaces = problem.spaces
+        self.model = problem.spaces.model
+        self.parameters = parameters = problem.definition.parameters
+        self.observations = observations = problem.observations
+        self.actions = actions = problem.actions
         self.options = options
         self.structure = Structure(self.model, parameters, observations, actions)
         self.whole = frozenset(self.model.nodes)
@@ -63,21 +42,27 @@ class ExactEngine:
         self._solvers = Recent(8 + len(self.observed_parts))
         self._checked: set[Values] = set()
 
-    def answer(self, query: Query) -> Estimate:
+    def answer(self, query: Query) -> Reply:
         return answered(query, self.options.tolerance, self.observations, partial(self._result, query))
+
+    def check(self) -> None:
+        """Also refuses instant moves that never settle, even among nodes that no observation bears on."""
+        self.check_evidence(self.parameters)
+        for part in self.structure.restless_parts:
+            self.solver(part, self.parameters).posterior.chain.space.jumps(self.parameters)
 
     def _result(self, query: Query, points: Array) -> Result:
         measure, parameters = query.measure, self.parameters.replacing(query.settings)
         solver = partial(self.solver, parameters=parameters)
         if isinstance(measure, LogLikelihood):
-            self.check(parameters)
+            self.check_evidence(parameters)
             results = [
                 solver(part).solve(lambda p: compute(self.model, p, measure, points)) for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
         nodes = self.structure.bearing_on(measure.nodes) if self.reduces else self.whole
         split = self.split(measure, nodes)
-        self.check(parameters, frozenset() if split else nodes)
+        self.check_evidence(parameters, frozenset() if split else nodes)
         if split and (result := combined(split, solver, parameters, points)):
             return result
         return solver(nodes, stop=self.stop(measure, nodes)).solve(lambda p: compute(self.model, p, measure, points))
@@ -94,7 +79,7 @@ class ExactEngine:
             return measure.condition if measure.start == 0 and not measure.condition.parameters else None
         return None
 
-    def check(self, parameters: Values, about_to_solve: Nodes = frozenset()) -> None:
+    def check_evidence(self, parameters: Values, about_to_solve: Nodes = frozenset()) -> None:
         """Refuse impossible evidence, even where it does not bear on the question."""
         if parameters in self._checked or self.observed_parts == [about_to_solve]:
             return
@@ -110,11 +95,6 @@ class ExactEngine:
         if others:
             self._checked.add(parameters)
 
-    def check_settling(self) -> None:
-        """Refuse instant moves that never settle, even among nodes that no observation bears on."""
-        for part in self.structure.restless_parts:
-            self.solver(part, self.parameters).posterior.chain.space.jumps(self.parameters)
-
     def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:
         def make() -> Solver:
             observations = [
@@ -124,14 +104,14 @@ class ExactEngine:
             moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
             space = self.spaces.of(nodes, (a.effect for a in actions), parameters, self.options.representation, stop)
             parts = max(1, len(self.model.nodes) // max(1, len(nodes)))
-            return Solver(space, parameters, moments, self.options.tolerance, self.options.forced, len(moments) * parts)
+            return Solver(space, parameters, moments, self.options, len(moments) * parts)
 
         return self._solvers.get((nodes, parameters, stop), make)
 
 
 def answered(
     query: Query, tolerance: Tolerance, observations: Sequence[Observation], result_at: Callable[[Array], Result]
-) -> Estimate:
+) -> Reply:
     """The answer in the shape and order of the query's points, if it meets the tolerance."""
     if isinstance(query.measure, LogLikelihood) and (stated := next((o for o in observations if o.is_uncertain), None)):
         raise InputError.at(
@@ -149,4 +129,4 @@ def answered(
             "which misses the tolerance. Loosen 'tolerance', or set 'absolute_tolerance'"
         )
         raise ComputationError(str(Fault(query.place, message)))
-    return Estimate(result.value[order], result.error[order])
+    return Reply(result.value[order], result.error[order], "exact")

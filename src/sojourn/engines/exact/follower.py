@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import TypeVar
 
-from sojourn.engines.exact.engine import Options
 from sojourn.engines.exact.explorer import deciding_parameters
 from sojourn.engines.exact.solver import Solver
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.exact.structure import Nodes, moving_effects
+from sojourn.engines.protocol import Options
 from sojourn.evidence.actions import Action, restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
@@ -119,7 +119,7 @@ class Follower:
     def _new_solver(self) -> Solver:
         space = self.spaces.of(self.nodes, self.effects, self.parameters, self.options.representation, self.stop)
         moments = compile_timeline(self.model, self.parameters, self.ledger.observations, self.ledger.actions)
-        return Solver(space, self.parameters, moments, self.options.tolerance, self.options.forced, EXPECTED_STEPS)
+        return Solver(space, self.parameters, moments, self.options, EXPECTED_STEPS)
 
     def _recompile(self, since: float) -> None:
         observations = self.ledger.ending_from(since)

@@ -6,15 +6,14 @@ from functools import partial
 from typing import Any, TypeVar
 
 from sojourn.document.item import collecting
-from sojourn.engines.exact.engine import ExactEngine, Options, answered
+from sojourn.engines.exact.engine import ExactEngine, answered
 from sojourn.engines.exact.follower import Follower, Ledger
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
-from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.exact.structure import Nodes, jumping_together
+from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.evidence.actions import Action, check_settings
 from sojourn.evidence.observations import Observation
-from sojourn.markov.numbers import Estimate
 from sojourn.model.expressions import Expression, Values
 from sojourn.queries.questions import Query
 
@@ -41,10 +40,10 @@ class OnlineEngine(ExactEngine):
     observations: list[Observation]
     actions: list[Action]
 
-    def __init__(self, spaces: Spaces, parameters: Values, options: Options) -> None:
-        super().__init__(spaces, parameters, (), (), options)
+    def __init__(self, problem: Problem, options: Options) -> None:
+        super().__init__(problem, options)
         self.observations, self.actions = [], []
-        self.ledger = Ledger(parameters)
+        self.ledger = Ledger(self.parameters)
         self._uncertain: list[Observation] = []
         self._followers = Recent(8 + 2 * len(self.model.nodes) if self.reduces else 1)
 
@@ -87,7 +86,7 @@ class OnlineEngine(ExactEngine):
                     taken.enter_context(self._caught_up(part, self.parameters)).solve(prepared)
         self.structure, self.observed_parts = structure, parts
 
-    def answer(self, query: Query) -> Estimate:
+    def answer(self, query: Query) -> Reply:
         return answered(query, self.options.tolerance, self._uncertain, partial(self._result, query))
 
     def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:

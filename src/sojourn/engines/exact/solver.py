@@ -10,28 +10,23 @@ from sojourn.engines.exact.chain import Chain
 from sojourn.engines.exact.measures import Result
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.space import Space
+from sojourn.engines.protocol import Options
 from sojourn.errors import ComputationError
 from sojourn.evidence.timeline import Moment
 from sojourn.markov.flow import Forced, Method
-from sojourn.markov.numbers import EPS, Scaled, Tolerance, Underflow, Wide
+from sojourn.markov.numbers import EPS, Scaled, Underflow, Wide
 from sojourn.model.expressions import Values
 
 TRUNCATION_SHARE = 1e-3
 """The part of the tolerance that all the series along a timeline may use up."""
 MAX_PIECES = 128
+FORCED: dict[str, Forced] = {"auto": None, "dense": "dense", "sparse": "series", "factored": "series", "stiff": "stiff"}
 
 
 class Solver:
-    def __init__(
-        self,
-        space: Space,
-        parameters: Values,
-        moments: list[Moment],
-        tolerance: Tolerance,
-        forced: Forced,
-        steps: int,
-    ) -> None:
+    def __init__(self, space: Space, parameters: Values, moments: list[Moment], options: Options, steps: int) -> None:
         """`steps` is about how many stretches the errors will add up over."""
+        tolerance, forced = options.tolerance, FORCED[options.representation]
         truncation = max(EPS, min(tolerance.relative, 1e-3) * TRUNCATION_SHARE / steps)
         self.posterior: Posterior[Any] = Posterior(
             Chain(space, Method(Scaled, tolerance, truncation, forced)), parameters, moments

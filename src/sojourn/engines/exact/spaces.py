@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal
 
 import numpy as np
 
@@ -13,15 +12,14 @@ from sojourn.engines.exact.explorer import BYTES_PER_LINK, BYTES_PER_STATE, Expl
 from sojourn.engines.exact.product import ProductSpace, axes_of
 from sojourn.engines.exact.space import WAY_OUT, Recent, Space
 from sojourn.engines.exact.structure import moving_effects
-from sojourn.errors import ComputationError
+from sojourn.engines.protocol import Representation
+from sojourn.errors import TooLarge
 from sojourn.evidence.actions import Effect
 from sojourn.model import rules
 from sojourn.model.checks import combinations
 from sojourn.model.description import counted
 from sojourn.model.expressions import Expression, Values
 from sojourn.model.nodes import Model, Node, mentioned
-
-Representation = Literal["auto", "dense", "sparse", "factored", "stiff"]
 
 MAX_LISTED_PRODUCT = 20_000
 """Above this many states the matrix-free kernel repays the time that numba takes to load."""
@@ -87,7 +85,7 @@ def _build(
     try:
         return explored(math.inf)
     except TooMany as excess:
-        raise ComputationError(
+        raise TooLarge(
             f"these {len(model.nodes):,} nodes reach more than {excess.args[0]:,} joint states, which do not fit "
             f"in the {memory.in_units(memory.allowance())} of memory available. {WAY_OUT}"
         ) from None

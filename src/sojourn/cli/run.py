@@ -1,0 +1,37 @@
+"""sojourn run."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sojourn
+from sojourn.cli.options import FILE, engine_options
+from sojourn.cli.output import print_answers, say
+from sojourn.formats.answers import to_csv, to_json
+
+
+@click.command()
+@click.argument("study", type=FILE)
+@engine_options
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each number.")
+@click.option("--plot", type=FILE, metavar="FILE", help="Also draw the answers to a .png, .svg or .pdf file.")
+def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
+    """Answer the queries of a study file."""
+    if as_json and as_csv:
+        raise click.UsageError("give only one of --json and --csv")
+    loaded = sojourn.Study.load(study)
+    if plot:
+        from sojourn.plots.report import figure_format, save_figure
+
+        figure_format(plot)  # Before the work, not after it.
+    answers = loaded.run(**options)
+    if as_json or as_csv:
+        click.echo(to_json(answers) + "\n" if as_json else to_csv(answers), nl=False)
+    else:
+        print_answers(answers)
+    if not answers:
+        say(f"{study} has no queries; add some under 'queries'", error=True)
+    elif plot:
+        save_figure(answers, plot)
