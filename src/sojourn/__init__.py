@@ -10,6 +10,7 @@ from sojourn.api.study import Study
 from sojourn.document.schema import json_schema
 from sojourn.errors import ComputationError, InputError, SojournError
 from sojourn.queries.answers import Answer
+from sojourn.queries.plans import Plan
 
 __version__ = "0.1.0"
 
@@ -22,6 +23,7 @@ __all__ = [
     "JointChain",
     "Monitor",
     "Network",
+    "Plan",
     "SojournError",
     "Study",
     "case",

@@ -1,16 +1,18 @@
 """A network under evidence, all at once or as it arrives."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 from sojourn import memory, progress
 from sojourn.api.asking import Questions
 from sojourn.api.builders import Entry
 from sojourn.api.evidence import Evidence, Recorder
-from sojourn.api.reading import read_evidence
+from sojourn.api.reading import read_checked_query, read_evidence
 from sojourn.document.item import Item, collecting, plain
-from sojourn.engines.choice import engine_for
+from sojourn.engines.choice import engine_for, plan_for
 from sojourn.engines.exact.online import OnlineEngine
 from sojourn.engines.protocol import Options, Problem, Reply
+from sojourn.queries.plans import Plan
 from sojourn.queries.questions import Query
 
 
@@ -28,6 +30,16 @@ class Belief(Questions):
         """Raise `InputError` if the evidence is impossible, or if instant moves never settle."""
         with progress.shown(), memory.capped(self._options.memory):
             self._engine.check()
+
+    def explain(self, query: Mapping[str, Any]) -> Plan:
+        """What answering this query, written as in a study file, would take. It does no long work."""
+        with collecting() as faults:
+            read = read_checked_query(self._definition, Item(plain(query), faults))
+        return self._plan(read)
+
+    def _plan(self, query: Query) -> Plan:
+        with progress.shown(), memory.capped(self._options.memory):
+            return plan_for(self._engine, self._options, query)
 
     def _reply(self, query: Query) -> Reply:
         with memory.capped(self._options.memory):

@@ -15,6 +15,7 @@ from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import section
 from sojourn.queries.answers import Answer
+from sojourn.queries.plans import Plan
 
 
 class Study:
@@ -77,6 +78,11 @@ class Study:
             if not self._queries:
                 belief.check()
             return {name: belief._answer(query) for name, query in self._queries.items()}
+
+    def explain(self, **options: Any) -> dict[str, Plan]:
+        """What `run` would solve for each query, how, and in about what time and memory."""
+        belief = self.belief(**options)
+        return {name: belief._plan(query) for name, query in self._queries.items()}
 
     def describe(self) -> str:
         """The study as understood, in words."""

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import sojourn
-from sojourn.cli.options import FILE
+from sojourn.cli.options import FILE, engine_options
 from sojourn.cli.output import say
 from sojourn.files import write_atomically
 
@@ -65,6 +65,15 @@ def check(study: Path) -> None:
         say(f"\nThe file is valid, but whether its evidence is possible could not be checked: {error}")
     else:
         say("\nNo faults found.")
+
+
+@main.command()
+@click.argument("study", type=FILE)
+@engine_options
+def explain(study: Path, **options: Any) -> None:
+    """Say what each query would take, without solving it."""
+    plans = sojourn.Study.load(study).explain(**options)
+    say("\n\n".join(f"{name}: {plan}" for name, plan in plans.items()) or f"{study} has no queries")
 
 
 @main.command()

@@ -2,7 +2,11 @@
 
 from pkgutil import resolve_name
 
+from sojourn.engines.exact.engine import ExactEngine
+from sojourn.engines.exact.plan import plan
 from sojourn.engines.protocol import Engine, Options, Problem
+from sojourn.queries.plans import Plan
+from sojourn.queries.questions import Query
 
 ENGINES = {
     "auto": "sojourn.engines.exact.engine:ExactEngine",
@@ -13,3 +17,9 @@ ENGINES = {
 
 def engine_for(problem: Problem, options: Options) -> Engine:
     return resolve_name(ENGINES[options.engine])(problem, options)
+
+
+def plan_for(engine: Engine, options: Options, query: Query) -> Plan:
+    if isinstance(engine, ExactEngine):
+        return plan(engine, query)
+    return engine.plan(query) if hasattr(engine, "plan") else Plan(query.title, options.engine)

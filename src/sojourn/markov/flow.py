@@ -8,27 +8,14 @@ from typing import Generic, Literal, cast
 
 import numpy as np
 
-from sojourn import memory
 from sojourn.errors import ComputationError
 from sojourn.markov import series
+from sojourn.markov.costs import MAX_TERMS, Costs
 from sojourn.markov.doubted import Doubted
 from sojourn.markov.generator import Generator
-from sojourn.markov.ladder import Ladder, unit_of
+from sojourn.markov.ladder import Ladder
 from sojourn.markov.leaps import Leap
 from sojourn.markov.numbers import EPS, Array, M, Scaled, Tolerance, Unsolved
-
-MAX_DENSE_STATES = 5000
-MAX_TERMS = 5e7
-"""Past this many terms, rounding alone would cost a series the default tolerance."""
-
-# Rough timings, in seconds. Only their ratios matter, and only to speed.
-CALL = 5e-6
-PER_EDGE = 8e-10
-PER_FACTORED_EDGE = 1e-10
-PER_DENSE_MULTIPLICATION = 3e-11
-PER_LEAP = 0.1
-PER_LEAP_EDGE = 4e-7
-BYTES_PER_LEAP_EDGE, BYTES_PER_LEAP_STATE = 60, 800
 
 DEEP = 64
 """A chain deeper than this may ring for long, at frequencies that one leap would take for modes that have died."""
@@ -144,17 +131,10 @@ class Flow(Generic[M]):
 
     def prefers_ladder(self, duration: float, points: int = 1) -> bool:
         """Whether the ladder is cheaper, counting what the other methods have cost so far toward building it."""
-        n, pace = self.count, self.generator.pace
-        if not (n and pace) or n > MAX_DENSE_STATES:
-            return False
+        cost, building = self._costs.ladder(duration, points, len(self._ladder.rungs) if "_ladder" in vars(self) else 0)
         if self.method.forced:
-            return self.method.forced == "dense"
-        rungs = max(0.0, math.log2(max(duration, 1e-300)) - math.log2(unit_of(pace))) + 1
-        if 8 * n * n * (rungs + 8) > memory.allowance():
-            return False
-        missing = max(0.0, rungs - len(self._ladder.rungs)) if "_ladder" in self.__dict__ else rungs + 30
-        building = missing * (4 * CALL + PER_DENSE_MULTIPLICATION * n**3 + 4 * PER_EDGE * n * n)
-        using = (20 + rungs) * (1.5 * CALL + n * n * (PER_EDGE / 4 + PER_DENSE_MULTIPLICATION * points))
+            return self.method.forced == "dense" and building < math.inf
+        using = cost.seconds_if_it_fits
         alternative = min(self._series_cost(duration), self._leap_cost * self.method.pieces) * (1 if points == 1 else 3)
         return using < alternative and building + using < alternative + self._spent
 
@@ -165,26 +145,23 @@ class Flow(Generic[M]):
         return self._series_cost(duration) > self._leap_cost
 
     @cached_property
+    def _costs(self) -> Costs:
+        rates = self.generator.rates
+        if rates.is_matrix_free:
+            return Costs(self.count, rates.entries, self.generator.pace, True)
+        return Costs(self.count, self.generator.edges.entries, self.generator.pace, False)
+
+    @cached_property
     def _leap_cost(self) -> float:
-        edges = self.generator.rates.entries
-        room = BYTES_PER_LEAP_EDGE * edges + BYTES_PER_LEAP_STATE * self.generator.size
-        if self.number is not Scaled or self.method.forced == "series" or room > memory.allowance() or edges >= 2**31:
-            return math.inf
-        return PER_LEAP + PER_LEAP_EDGE * (edges + 4 * self.count)
+        can_leap = self.number is Scaled and self.method.forced != "series"
+        return self._costs.leap().seconds_if_it_fits if can_leap else math.inf
 
     @cached_property
     def _ladder(self) -> Ladder[M]:
         return Ladder(self.generator, self.number)
 
-    @cached_property
-    def _step_cost(self) -> float:
-        rates = self.generator.rates
-        if rates.is_matrix_free:
-            return 4 * CALL + PER_FACTORED_EDGE * rates.entries
-        return (1 if self.count <= series.DENSE_STEP_STATES else 2.5) * CALL + PER_EDGE * self.generator.edges.entries
-
     def _series_cost(self, duration: float) -> float:
-        return series.expected_terms(self.generator.pace, duration) * self._step_cost
+        return self._costs.series(duration).seconds
 
     def _sum(self, start: M, duration: float, backward: bool, each_term: Callable[[Array], None] | None) -> M:
         if not duration and not each_term:

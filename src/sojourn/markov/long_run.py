@@ -9,14 +9,12 @@ import numpy as np
 from sojourn import memory
 from sojourn.errors import ComputationError
 from sojourn.markov import elimination
-from sojourn.markov.flow import MAX_DENSE_STATES, Method
+from sojourn.markov.costs import MAX_DENSE_STATES, Costs
+from sojourn.markov.flow import Method
 from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import EPS, Array, LinearMap, M, Underflow, Unsolved
 
-WORTH_ITERATING = 3e9
-"""Multiplications of a dense elimination that cost about as much as loading the compiled iteration."""
 MAX_STACK_ENTRIES = 2**22
-BYTES_PER_EDGE, BYTES_PER_STATE = 50, 300
 LONGEST_MEAN_TIME = 1e40
 """Scales what underflow may have lost from a start; see `Magnitudes.map`."""
 
@@ -28,7 +26,7 @@ class LongRun:
         from scipy.sparse.csgraph import connected_components
 
         memory.require(
-            BYTES_PER_EDGE * generator.rates.entries + BYTES_PER_STATE * generator.size,
+            Costs(generator.size, generator.rates.entries, 0.0, False).long_run().bytes,
             f"the long run of {generator.size:,} states",
             "Ask about a finite time, which needs no list of the jumps, or about fewer nodes",
         )
@@ -121,7 +119,7 @@ class LongRun:
     def _iterates(self, size: int, count: int) -> bool:
         if self.method.forced in ("dense", "stiff"):
             return self.method.forced == "stiff" or size > MAX_DENSE_STATES
-        return size > 300 and count * size**3 > WORTH_ITERATING
+        return Costs(size, 0, 0.0, False).long_run(count).method != "elimination"
 
     def _iterated(self, states: Array, leak: Array, inflow: Array) -> Array:
         from sojourn.markov.balance import Balance

@@ -1,8 +1,9 @@
 """Choosing how to hold a model's states, and refusing before allocation those that cannot fit."""
 
 import math
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -26,6 +27,18 @@ MAX_LISTED_PRODUCT = 20_000
 SMALL_PRODUCT = 128
 BYTES_PER_PRODUCT_STATE = 56
 MAX_STATES = 2**31 - 1
+
+_search_limit: ContextVar[float] = ContextVar("search_limit", default=math.inf)
+
+
+@contextmanager
+def searching_at_most(states: int) -> Iterator[None]:
+    """Within the block, a space that needs a longer search is not built, and `TooMany` is raised."""
+    token = _search_limit.set(states)
+    try:
+        yield
+    finally:
+        _search_limit.reset(token)
 
 
 class Spaces:
@@ -83,8 +96,10 @@ def _build(
     what = f"{len(model.nodes):,} nodes with {'' if at_least == size else 'at least '}{counted(at_least)} joint states"
     memory.require(min(at_least, 10**290) * each, what, WAY_OUT)
     try:
-        return explored(math.inf)
+        return explored(_search_limit.get())
     except TooMany as excess:
+        if excess.args[0] > _search_limit.get():
+            raise
         raise TooLarge(
             f"these {len(model.nodes):,} nodes reach more than {excess.args[0]:,} joint states, which do not fit "
             f"in the {memory.in_units(memory.allowance())} of memory available. {WAY_OUT}"

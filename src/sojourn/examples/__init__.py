@@ -1,0 +1,1 @@
+"""Example studies, and one example program."""
