@@ -2,6 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from sojourn.errors import InputError, Place
@@ -10,10 +13,33 @@ MAX_FILE_BYTES = 32 * 2**20
 
 PathLike = str | os.PathLike[str]
 
+_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
+
+
+@contextmanager
+def confined_to(folder: PathLike) -> Iterator[None]:
+    """Within the block, refuse to read any file outside this folder, whichever study or link leads there."""
+    token = _folder.set(Path(os.path.realpath(folder)))
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def permitted(path: PathLike, named_at: Place | None = None) -> PathLike:
+    """The path, unless `confined_to` forbids it. The refusal does not tell whether such a file exists."""
+    if folder := _folder.get():
+        if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(folder):
+            raise InputError.at(named_at or Place(), f"{path} is outside the opened folder; copy it into the folder")
+        if os.path.exists(path) and not os.path.isfile(path):  # Reading a pipe would never end.
+            raise InputError.at(named_at or Place(), f"{path} is not an ordinary file")
+    return path
+
 
 def read_bytes(path: PathLike, named_at: Place | None = None) -> bytes:
     """The file's contents. `named_at` is where another file refers to it."""
     place = named_at or Place()
+    permitted(path, place)
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -27,6 +27,18 @@ class _StatusLine:
 
 
 _line: ContextVar[_StatusLine | None] = ContextVar("line", default=None)
+Watcher = Callable[[str, float, float | None], None]
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Within the block, call ``watcher(task, done, total)`` as long work goes on. It may raise, to cancel the work."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 @contextmanager
@@ -46,5 +58,7 @@ def shown() -> Iterator[None]:
 
 
 def report(task: str, done: float, total: float | None = None) -> None:
-    if line := _line.get():
+    if watcher := _watcher.get():
+        watcher(task, done, total)
+    elif line := _line.get():
         line.update(task, done, total)

@@ -28,9 +28,10 @@ class Study:
         The observations and the actions.
     """
 
-    def __init__(self, document: Mapping[str, Any]) -> None:
+    def __init__(self, document: Mapping[str, Any], *, path: PathLike = "") -> None:
+        """With `path`, the document is read as if that file held it: other files that it names are relative to it."""
         with collecting() as faults:
-            self._read(Item(plain(document), faults))
+            self._read(Item(plain(document), faults, str(path)))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -50,9 +51,8 @@ class Study:
         )
         self._queries = dict(zip(queries, read, strict=True))
         self._file = document.file
-        self._content = {
-            key: fields[key].value for key in ("evidence", "actions", "queries", *OPTION_KEYS) if key in fields
-        }
+        kept = ("evidence", "actions", "queries", *OPTION_KEYS, "layout")
+        self._content = {key: fields[key].value for key in kept if key in fields}
         self.network = Network._of(source)
         self.evidence = Evidence(
             *(fields[key].value if key in fields and fields[key].is_list else () for key in ("evidence", "actions"))

@@ -134,6 +134,7 @@ STUDY = Record(
         "seed": NUMBER,
         "time_limit": _about("Seconds for each query, in engines that sample or iterate.", NUMBER),
         "memory": _about("The most memory to plan for, such as 4GB.", NUMBER),
+        "layout": _about("How the editor draws the study. It has no bearing on any answer.", {"type": "object"}),
     }
 )
 
