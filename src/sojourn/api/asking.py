@@ -1,8 +1,10 @@
 """The questions that can be put to a belief or a monitor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from sojourn import progress
@@ -10,24 +12,28 @@ from sojourn.api.builders import given as entry
 from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.protocol import Reply
+from sojourn.errors import InputError, listed
 from sojourn.evidence.actions import Action
 from sojourn.evidence.observations import Observation
+from sojourn.model.entries import Entries
 from sojourn.model.reading import Definition
 from sojourn.queries.answers import Answer, Axis, unboxed
-from sojourn.queries.questions import AtTimes, Distribution, Query, WaitQuantiles
+from sojourn.queries.questions import AtTimes, Distribution, Isolated, Measure, Query, WaitQuantiles
 
 Times = ArrayLike | Mapping[str, float]
 """A time, several in any order, or a grid such as ``{"from": 0, "to": 10, "points": 101}``."""
 Window = tuple[float, Times] | Sequence[Any]
 Given = Literal["all", "past"] | None
 Settings = Mapping[str, float] | None
+Names = str | Sequence[str] | None
 
 
 class Questions:
     """Each method is a kind of query in a study file, and returns an `Answer`.
 
     All are conditioned on all the evidence. ``given="past"`` uses only what was known at each time, and ``set``
-    replaces parameter values for that question alone.
+    replaces parameter values for that question alone. ``sensitivity`` adds derivatives: for a list of parameters,
+    for ``"all"`` of them, or for the model's ``"entries"``, which are its single rates and probabilities.
     """
 
     _definition: Definition
@@ -38,39 +44,66 @@ class Questions:
     def _reply(self, query: Query) -> Reply:
         raise NotImplementedError
 
-    def probability(self, condition: str, *, at: Times, given: Given = None, set: Settings = None) -> Answer:
+    def _about(self, definition: Definition) -> "Questions":
+        """The same evidence and options, on another model with the same nodes and states."""
+        raise NotImplementedError
+
+    def probability(
+        self, condition: str, *, at: Times, given: Given = None, set: Settings = None, sensitivity: Names = None
+    ) -> Answer:
         """P(condition holds at t). ``at=math.inf`` is the long run."""
-        return self.ask(entry(probability=condition, at=at, given=given, set=set))
+        return self.ask(entry(probability=condition, at=at, given=given, set=set, sensitivity=sensitivity))
 
     def distribution(
-        self, nodes: str | Sequence[str], *, at: Times, given: Given = None, set: Settings = None
+        self,
+        nodes: str | Sequence[str],
+        *,
+        at: Times,
+        given: Given = None,
+        set: Settings = None,
+        sensitivity: Names = None,
     ) -> Answer:
         """The probability of each state of a node, or of each joint state of several."""
-        return self.ask(entry(distribution=nodes, at=at, given=given, set=set))
+        return self.ask(entry(distribution=nodes, at=at, given=given, set=set, sensitivity=sensitivity))
 
-    def mean(self, expression: str, *, at: Times, given: Given = None, set: Settings = None) -> Answer:
+    def mean(
+        self, expression: str, *, at: Times, given: Given = None, set: Settings = None, sensitivity: Names = None
+    ) -> Answer:
         """The expected value of an expression."""
-        return self.ask(entry(mean=expression, at=at, given=given, set=set))
+        return self.ask(entry(mean=expression, at=at, given=given, set=set, sensitivity=sensitivity))
 
-    def time_in(self, condition: str, *, during: Window, set: Settings = None) -> Answer:
+    def time_in(self, condition: str, *, during: Window, set: Settings = None, sensitivity: Names = None) -> Answer:
         """The expected time for which the condition holds. Several ends of the window give a curve."""
-        return self.ask(entry(time_in=condition, during=during, set=set))
+        return self.ask(entry(time_in=condition, during=during, set=set, sensitivity=sensitivity))
 
     def transitions(
-        self, node: str, *, during: Window, from_: Any = None, to: Any = None, set: Settings = None
+        self,
+        node: str,
+        *,
+        during: Window,
+        from_: Any = None,
+        to: Any = None,
+        set: Settings = None,
+        sensitivity: Names = None,
     ) -> Answer:
         """The expected number of the node's jumps after the window's start and up to its end."""
-        return self.ask(entry(transitions=node, during=during, from_=from_, to=to, set=set))
+        return self.ask(entry(transitions=node, during=during, from_=from_, to=to, set=set, sensitivity=sensitivity))
 
-    def reach(self, condition: str, *, during: Window, set: Settings = None) -> Answer:
+    def reach(self, condition: str, *, during: Window, set: Settings = None, sensitivity: Names = None) -> Answer:
         """P(condition holds at some time in the window, ends included): unreliability."""
-        return self.ask(entry(reach=condition, during=during, set=set))
+        return self.ask(entry(reach=condition, during=during, set=set, sensitivity=sensitivity))
 
     def time_until(
-        self, condition: str, *, after: float | None = None, quantiles: ArrayLike | None = None, set: Settings = None
+        self,
+        condition: str,
+        *,
+        after: float | None = None,
+        quantiles: ArrayLike | None = None,
+        set: Settings = None,
+        sensitivity: Names = None,
     ) -> Answer:
         """The mean time from `after` until the condition first holds, or that time's quantiles."""
-        return self.ask(entry(time_until=condition, after=after, quantiles=quantiles, set=set))
+        return self.ask(entry(time_until=condition, after=after, quantiles=quantiles, set=set, sensitivity=sensitivity))
 
     def reward(
         self,
@@ -80,13 +113,20 @@ class Questions:
         at: Times | None = None,
         given: Given = None,
         set: Settings = None,
+        sensitivity: Names = None,
     ) -> Answer:
         """A reward's expected total over a window, or its expected rate at a time."""
-        return self.ask(entry(reward=name, during=during, at=at, given=given, set=set))
+        return self.ask(entry(reward=name, during=during, at=at, given=given, set=set, sensitivity=sensitivity))
 
-    def log_likelihood(self, *, set: Settings = None) -> Answer:
+    def log_likelihood(self, *, set: Settings = None, sensitivity: Names = None) -> Answer:
         """The natural log of the evidence's probability, or of its density if it times a jump."""
-        return self.ask(entry(log_likelihood=True, set=set))
+        return self.ask(entry(log_likelihood=True, set=set, sensitivity=sensitivity))
+
+    def isolate(
+        self, node: str, *, during: Window | None = None, set: Settings = None, sensitivity: Names = None
+    ) -> Answer:
+        """The node's unconditional intensity matrix: in the long run, or from expected counts and times in a window."""
+        return self.ask(entry(isolate=node, during=during, set=set, sensitivity=sensitivity))
 
     def ask(self, query: Mapping[str, Any]) -> Answer:
         """Answer a query written as in a study file."""
@@ -95,24 +135,55 @@ class Questions:
         return self._answer(read)
 
     def _answer(self, query: Query) -> Answer:
+        values = dict(self._definition.parameters.replacing(query.settings)) if query.sensitivity else {}
         with progress.shown():
-            reply = self._reply(query)
-        measure, axes = query.measure, []
+            if query.by_entry:
+                reply, values = self._reply_by_entry(query)
+            else:
+                reply = self._reply(query)
+        axes, gradient = self._axes(query.measure), reply.gradient or {}
+        names = list(values) if query.by_entry else query.sensitivity
+        if missing := [name for name in names if name not in gradient]:
+            raise InputError.at(
+                query.place,
+                f"the {reply.engine} engine gives no derivative of this query for {listed(missing)}; "
+                "use the exact engine, or leave out 'sensitivity'",
+            )
+
+        def shaped(part: ArrayLike) -> Any:
+            return unboxed(np.reshape(part, [len(axis.labels) for axis in axes]))
+
+        return Answer(
+            shaped(reply.value),
+            shaped(reply.error),
+            reply.engine,
+            query.title,
+            axes,
+            self._time_unit,
+            self._observations,
+            self._actions,
+            past=isinstance(query.measure, AtTimes) and query.measure.past,
+            gradient={name: shaped(gradient[name].value) for name in names},
+            gradient_error={name: shaped(gradient[name].error) for name in names},
+            parameters={name: values[name] for name in names},
+        )
+
+    def _reply_by_entry(self, query: Query) -> tuple[Reply, dict[str, float]]:
+        """The reply, and the entries' values."""
+        parameters = self._definition.parameters.replacing(query.settings)
+        changing = {name for action in self._actions for name in action.effect.settings}
+        entries = Entries(self._definition.model, parameters, changing)
+        offsets = parameters.replacing(dict.fromkeys(entries.values, 0.0))
+        other = self._about(self._definition._replace(model=entries.model, parameters=offsets))
+        return other._reply(replace(query, sensitivity=tuple(entries.values), by_entry=False)), entries.values
+
+    def _axes(self, measure: Measure) -> tuple[Axis, ...]:
+        axes = []
         if measure.points.ndim:
             kind = "quantile" if isinstance(measure, WaitQuantiles) else "time"
             axes.append(Axis(kind, kind, measure.points.tolist()))
         if isinstance(measure, Distribution):
             axes += [Axis("state", name, self._definition.model.nodes[name].states) for name in measure.of]
-        value, error = (unboxed(part.reshape([len(axis.labels) for axis in axes])) for part in reply[:2])
-        past = isinstance(measure, AtTimes) and measure.past
-        return Answer(
-            value,
-            error,
-            reply.engine,
-            query.title,
-            tuple(axes),
-            self._time_unit,
-            self._observations,
-            self._actions,
-            past,
-        )
+        if isinstance(measure, Isolated):
+            axes += [Axis(end, end, self._definition.model.nodes[measure.node].states) for end in ("from", "to")]
+        return tuple(axes)

@@ -1,7 +1,7 @@
 """Printing for people. Names come from users' files, so they are shown as text and never as markup or control codes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import click
 
@@ -19,23 +19,35 @@ def say(text: str, error: bool = False) -> None:
 
 
 def print_answers(answers: Mapping[str, Answer]) -> None:
+    for name, answer in answers.items():
+        print_heading(name, answer.title, answer.engine)
+        print_table(answer.table(MAX_ROWS))
+        if answer.gradient:
+            print_table(answer.gradient_table(MAX_ROWS))
+
+
+def print_heading(name: str, title: str, engine: str) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    heading = Text.assemble((printable(name), "bold"), printable(f": {title}"), (f"  [{engine}]", "dim"))
+    Console(highlight=False).print(heading)
+
+
+def print_table(lines: Sequence[Sequence[str]]) -> None:
+    """A header and rows."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    console = Console(highlight=False)
-    for name, answer in answers.items():
-        header, *rows = answer.table(MAX_ROWS)
-        console.print(
-            Text.assemble((printable(name), "bold"), printable(f": {answer.title}"), (f"  [{answer.engine}]", "dim"))
-        )
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-        for heading in header:
-            table.add_column(Text(printable(heading)), style="dim" if heading == "error" else None, overflow="fold")
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(table)
-        if any(row[-1] == "..." for row in rows):
-            console.print(" --csv and --json give every row.", style="dim")
-        console.print()
+    (header, *rows), console = lines, Console(highlight=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in header:
+        table.add_column(Text(printable(heading)), style="dim" if heading == "error" else None, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(table)
+    if any(row[-1] == "..." for row in rows):
+        console.print(" --csv and --json give every row.", style="dim")
+    console.print()

@@ -4,10 +4,10 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from sojourn.evidence.times import shown
-from sojourn.queries.answers import Answer
+from sojourn.queries.answers import Answer, cells
 
 COLUMNS = ("query", "time", "quantile", "state", "value", "error", "engine")
 
@@ -17,28 +17,24 @@ def to_json(answers: Mapping[str, Answer]) -> str:
 
 
 def to_csv(answers: Mapping[str, Answer]) -> str:
-    """One row for each number."""
+    """One row for each number. A derivative has its parameter in a last column, which is there only if needed."""
+    rows = (
+        {"query": name, **cells(part.axes, labels), "value": value, "error": error, "engine": part.engine, **wrt}
+        for name, answer in answers.items()
+        for part, wrt in [(answer, {}), *((answer.derivative(p), {"derivative": p}) for p in answer.gradient)]
+        for labels, value, error in part.rows()
+    )
+    return csv_text([*COLUMNS, *["derivative"] * any(answer.gradient for answer in answers.values())], rows)
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    for name, answer in answers.items():
-        for labels, value, error in answer.rows():
-            labelled = list(zip(answer.axes, labels, strict=True))
-            row = {axis.kind: shown(label) for axis, label in labelled if axis.kind != "state"}
-            state = " and ".join(f"{axis.name} == {label}" for axis, label in labelled if axis.kind == "state")
-            writer.writerow(
-                {
-                    **row,
-                    "query": _inert(name),
-                    "state": _inert(state),
-                    "value": value,
-                    "error": error,
-                    "engine": answer.engine,
-                }
-            )
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row.get(column, "")) for column in columns] for row in rows)
     return text.getvalue()
 
 
-def _inert(text: str) -> str:
+def _inert(cell: Any) -> Any:
     """Text that a spreadsheet will not take for a formula."""
-    return "'" + text if re.match(r"\s*[=+\-@]|[\t\r]", text) else text
+    return "'" + cell if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

@@ -2,7 +2,7 @@
 
 import html
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,14 +20,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_SHOWN_ROWS = 40
+STATE_KINDS = ("state", "from", "to")
 
 
 class Axis(NamedTuple):
-    """`kind` is time, quantile or state; `name` is the node's for states."""
+    """`kind` is time, quantile, state, from or to; `name` is the node's for states."""
 
     kind: str
     name: str
     labels: Sequence[Any]
+
+    def text(self, label: Any) -> str:
+        return label if self.kind in STATE_KINDS else shown(label)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +46,10 @@ class Answer:
         An estimated bound on the absolute error of each value.
     engine : str
         The engine that gave it.
+    gradient, gradient_error : dict
+        If ``sensitivity`` was asked for, each parameter's derivative and its error, in the shape of `value`.
+    parameters : dict
+        The values at which those derivatives were taken.
     """
 
     value: Any
@@ -54,6 +62,36 @@ class Answer:
     actions: Sequence[Action] = field(default=())
     past: bool = False
     """Whether each value uses only the evidence up to its own time."""
+    gradient: Mapping[str, Any] = field(default_factory=dict)
+    gradient_error: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def elasticity(self) -> dict[str, Any]:
+        """The percentage by which the value rises when a parameter rises by 1%. It is nan where the value is 0."""
+        with np.errstate(all="ignore"):
+            size = np.where(self.value == 0, np.nan, np.abs(self.value))
+            return {name: unboxed(d * abs(self.parameters[name]) / size + 0.0) for name, d in self.gradient.items()}
+
+    def derivative(self, name: str) -> "Answer":
+        """One derivative as an answer of its own, to plot or tabulate."""
+        if name not in self.gradient:
+            raise KeyError(unknown("derivative", name, self.gradient))
+        value, error, title = self.gradient[name], self.gradient_error[name], f"d/d({name}) of {self.title}"
+        return replace(self, value=value, error=error, title=title, gradient={}, gradient_error={}, parameters={})
+
+    def part(self, position: int, index: int) -> "Answer":
+        """The answer at one label of one of its axes."""
+        axis = self.axes[position]
+        label = axis.text(axis.labels[index])
+        words = {"state": f"for {axis.name} == {label}", "time": f"at {label}"}.get(axis.kind, f"{axis.kind} {label}")
+        axes, title = self.axes[:position] + self.axes[position + 1 :], f"{self.title} {words}"
+        return replace(self._mapped(lambda x: unboxed(np.take(x, index, position))), axes=axes, title=title)
+
+    def _mapped(self, function: Callable[[Any], Any]) -> "Answer":
+        gradient, errors = ({k: function(v) for k, v in part.items()} for part in (self.gradient, self.gradient_error))
+        value, error = function(self.value), function(self.error)
+        return replace(self, value=value, error=error, gradient=gradient, gradient_error=errors)
 
     def __float__(self) -> float:
         if self.axes:
@@ -70,19 +108,13 @@ class Answer:
         """The part of a distribution for a state of its first node, or a tuple of states of its first few."""
         answer = self
         for state in map(str, states if isinstance(states, tuple) else (states,)):
-            position = next((i for i, axis in enumerate(answer.axes) if axis.kind == "state"), None)
+            position = next((i for i, axis in enumerate(answer.axes) if axis.kind in STATE_KINDS), None)
             if position is None:
-                raise KeyError("only a distribution is indexed, by state; index .value for a position")
+                raise KeyError("only a distribution or a matrix is indexed, by state; index .value for a position")
             axis = answer.axes[position]
             if state not in axis.labels:
                 raise KeyError(unknown("state", state, axis.labels, axis.name))
-            value, error = (
-                unboxed(np.take(x, axis.labels.index(state), position)) for x in (answer.value, answer.error)
-            )
-            axes = answer.axes[:position] + answer.axes[position + 1 :]
-            answer = replace(
-                answer, value=value, error=error, axes=axes, title=f"{answer.title} for {axis.name} == {state}"
-            )
+            answer = answer.part(position, axis.labels.index(state))
         return answer
 
     __iter__ = None
@@ -105,7 +137,7 @@ class Answer:
             return pd.Index(axes[0].labels, name=axes[0].name) if axes else None
 
         data = np.array(self.error if errors else self.value)
-        if len(self.axes) > 1 and self.axes[0].kind == "time":
+        if len(self.axes) > 1 and self.axes[0].kind in ("time", "from"):
             return pd.DataFrame(data.reshape(len(data), -1), index(self.axes[:1]), index(self.axes[1:]))
         return pd.Series(data.ravel(), index(self.axes), name=self.title)
 
@@ -118,8 +150,9 @@ class Answer:
             entries = [nested(entry, axes[1:]) for entry in data]
             return dict(zip(axes[0].labels, entries, strict=True)) if axes[0].kind == "state" else entries
 
-        value, error = (nested(np.asarray(data).tolist(), self.axes) for data in (self.value, self.error))
-        return {"value": value, "error": error, "engine": self.engine}
+        lists = self._mapped(lambda data: nested(np.asarray(data).tolist(), self.axes))
+        slopes = {"gradient": lists.gradient, "gradient_error": lists.gradient_error} if self.gradient else {}
+        return {"value": lists.value, "error": lists.error, "engine": self.engine, **slopes}
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a curve over time with the evidence marked, or else bars or the number. Returns the axes."""
@@ -137,29 +170,48 @@ class Answer:
                 lines.append(["..."] * len(lines[0]))
                 continue
             index = np.unravel_index(flat, shape) if shape else ()
-            labels = [
-                a.labels[i] if a.kind == "state" else shown(a.labels[i]) for a, i in zip(self.axes, index, strict=True)
-            ]
+            labels = [axis.text(axis.labels[i]) for axis, i in zip(self.axes, index, strict=True)]
             lines.append([*labels, f"{np.asarray(self.value)[index]:.9g}", f"{np.asarray(self.error)[index]:.0e}"])
         return lines
 
+    def gradient_table(self, most: int = MAX_SHOWN_ROWS) -> list[list[str]]:
+        """The same for the derivatives, with up to `most` rows for each."""
+        rows = ([name, *row] for name in self.gradient for row in self.derivative(name).table(most)[1:])
+        return [["parameter", *(axis.name for axis in self.axes), "derivative", "error"], *rows]
+
     def __repr__(self) -> str:
-        lines = self.table()
+        lines, slopes = self.table(), [aligned(self.gradient_table())] if self.gradient else []
         if not self.axes:
-            return f"{self.title} = {lines[1][0]} ± {lines[1][1]} ({self.engine})"
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        rows = (
-            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines
-        )
-        return "\n".join([f"{self.title} ({self.engine})", *rows])
+            return "\n".join([f"{self.title} = {lines[1][0]} ± {lines[1][1]} ({self.engine})", *slopes])
+        return "\n".join([f"{self.title} ({self.engine})", aligned(lines), *slopes])
 
     def _repr_html_(self) -> str:
-        rows = (
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in line) + "</tr>"
-            for number, line in enumerate(self.table())
-            for tag in ["td" if number else "th"]
-        )
-        return f"<table><caption>{html.escape(self.title)} ({self.engine})</caption>{''.join(rows)}</table>"
+        slopes = as_html("derivatives", self.gradient_table()) if self.gradient else ""
+        return as_html(f"{self.title} ({self.engine})", self.table()) + slopes
+
+
+def cells(axes: Sequence[Axis], labels: Sequence[Any]) -> dict[str, str]:
+    """Which number of an answer this is, as the cells `time`, `quantile` and `state` of a row."""
+    labelled = list(zip(axes, labels, strict=True))
+    states = " and ".join(f"{axis.name} == {label}" for axis, label in labelled if axis.kind == "state")
+    jump = " -> ".join(label for axis, label in labelled if axis.kind in ("from", "to"))
+    points = {axis.kind: shown(label) for axis, label in labelled if axis.kind not in STATE_KINDS}
+    return points | ({"state": states or jump} if states or jump else {})
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    rows = ("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)) for line in lines)
+    return "\n".join(row.rstrip() for row in rows)
+
+
+def as_html(caption: str, lines: Sequence[Sequence[str]]) -> str:
+    rows = (
+        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in line) + "</tr>"
+        for number, line in enumerate(lines)
+        for tag in ["td" if number else "th"]
+    )
+    return f"<table><caption>{html.escape(caption)}</caption>{''.join(rows)}</table>"
 
 
 def unboxed(array: Array) -> Any:

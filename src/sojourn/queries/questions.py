@@ -26,6 +26,7 @@ OPTIONS = {
     "time_until": ("after", "quantiles"),
     "reward": ("at", "given", "during"),
     "log_likelihood": (),
+    "isolate": ("during",),
 }
 
 
@@ -122,30 +123,65 @@ class LogLikelihood(Measure):
 
 
 @dataclass(frozen=True, eq=False)
+class Isolated(Measure):
+    """A node's unconditional intensity matrix from `start` to each of `times`, or with no start in the long run."""
+
+    node: str
+    start: float | None
+    times: Array
+    place: Place
+
+    @property
+    def nodes(self) -> frozenset[str]:
+        return frozenset([self.node])
+
+
+@dataclass(frozen=True, eq=False)
 class Query:
     measure: Measure
     kind: str
     title: str
     settings: Values
     place: Place
+    sensitivity: tuple[str, ...] = ()
+    """The parameters whose derivatives are wanted."""
+    by_entry: bool = False
+    """Whether they are wanted for every rate and table entry instead. Engines get those as parameters."""
 
 
 def read_query(model: Model, scope: Scope, item: Item) -> Query:
     fields = item.fields(schema.QUERY)
     kind = item.exactly_one(fields, *OPTIONS)
-    allowed = (*OPTIONS[kind], "set")
+    allowed = (*OPTIONS[kind], "set", "sensitivity")
     item.forbid(
         fields, sorted(fields.keys() - {kind, *allowed}), f"does not go with '{kind}', which takes {listed(allowed)}"
     )
-    measure, settings = item.together(
-        lambda: _measure(model, scope, item, kind, fields), lambda: scope.settings(fields.get("set"))
+    measure, settings, (names, by_entry) = item.together(
+        lambda: _measure(model, scope, item, kind, fields),
+        lambda: scope.settings(fields.get("set")),
+        lambda: _sensitivity(scope, fields["sensitivity"]) if "sensitivity" in fields else ((), False),
     )
-    return Query(measure, kind, _title(kind, fields, measure, settings), Values(settings), item.place)
+    title = _title(kind, fields, measure, settings)
+    return Query(measure, kind, title, Values(settings), item.place, names, by_entry)
+
+
+def _sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool]:
+    if not item.is_list and item.text() in ("all", "entries"):
+        by_entry = item.text() == "entries" or not scope.parameters
+        return () if by_entry else tuple(scope.parameters), by_entry
+    names = each(lambda entry: entry.choice("parameter", scope.parameters), item.one_or_more())
+    return tuple(dict.fromkeys(names)), False
 
 
 def _measure(model: Model, scope: Scope, item: Item, kind: str, fields: Mapping[str, Item]) -> Measure:
     if kind == "log_likelihood":
         return LogLikelihood() if fields[kind].text().lower() == "true" else fields[kind].fail("expected true")
+    if kind == "isolate":
+        node, window = item.together(
+            lambda: scope.node(fields[kind]),
+            lambda: read_window(fields["during"], curve=True) if "during" in fields else (None, np.array(np.inf)),
+        )
+        return Isolated(node, window[0], window[1], item.place)
     if kind == "time_until":
         condition, start, levels = item.together(
             lambda: scope.condition(fields[kind]),
@@ -214,13 +250,14 @@ def _title(kind: str, fields: Mapping[str, Item], measure: Measure, settings: Ma
         "time_until": "time until {}" if "quantiles" in fields else "mean time until {}",
         "reward": "rate of {}" if "at" in fields else "total {}",
         "log_likelihood": "log likelihood",
+        "isolate": "rates of {}" if "during" in fields else "long-run rates of {}",
     }
     words = [opening[kind].format(text(kind)), *(f"{key} {text(key)}" for key in ("from", "to") if key in fields)]
     if isinstance(measure, AtTimes) and not measure.times.ndim:
         words.append("in the long run" if np.isinf(measure.times) else f"at {shown(float(measure.times))}")
-    elif isinstance(measure, Total | Reach) and not measure.times.ndim:
+    elif isinstance(measure, Total | Reach | Isolated) and measure.start is not None and not measure.times.ndim:
         words.append(f"during [{shown(measure.start)}, {shown(float(measure.times))}]")
-    elif isinstance(measure, Total | FirstPassage) and measure.start:
+    elif isinstance(measure, Total | FirstPassage | Isolated) and measure.start:
         words.append(f"after {shown(measure.start)}")
     if isinstance(measure, AtTimes) and measure.past:
         words.append("given the past")

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sojourn.engines.exact import expectations
+from sojourn.engines.exact import expectations, isolating
 from sojourn.engines.exact.likelihood import is_probability, log_likelihood
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.quantiles import quantiles
@@ -17,6 +18,7 @@ from sojourn.model.expressions import ALWAYS, ONE
 from sojourn.model.nodes import Model, RewardTerm
 from sojourn.queries.questions import (
     Distribution,
+    Isolated,
     LogLikelihood,
     Mean,
     MeanWait,
@@ -74,6 +76,10 @@ def compute(model: Model, posterior: Posterior[Any], measure: Measure, points: A
             return Result.of(waiting.ever(), fit_error)
         case WaitQuantiles():
             return Result.of(quantiles(Passage(posterior, measure.start, measure.condition), points, fit_error))
+        case Isolated():
+            node = model.nodes[measure.node]
+            table = isolating.tables(node, measure, points, partial(compute, model, posterior))
+            return Result(*isolating.intensities(node, measure, points, table).reshape(3, points.size, -1))
         case LogLikelihood():
             result = Result.of(log_likelihood(posterior))
             as_it_is = result.meets(posterior.chain.method.tolerance) or is_probability(posterior)

@@ -1,0 +1,62 @@
+"""A parameter for every rate and table entry of a model, so that each has a derivative of its own."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from sojourn.model.expressions import ZERO, Apply, Expression, Parameter, Values
+from sojourn.model.nodes import Model, Node, Rule
+from sojourn.model.symbolic import product_of, sum_of
+
+
+class Entries:
+    """`model` is the given one with an offset of 0 added to each entry, and `values` holds the entries by offset.
+
+    An entry that varies with other nodes' states, or with one of the `changing` parameters, is no single number.
+    Its offset is a share of it, and its value counts as 1.
+    """
+
+    def __init__(self, model: Model, parameters: Values, changing: Collection[str]) -> None:
+        self.values: dict[str, float] = {}
+        self._parameters = parameters
+        self._changing = changing
+        self.model = replace(model, nodes={name: self._node(node) for name, node in model.nodes.items()})
+
+    def _node(self, node: Node) -> Node:
+        rates = {
+            (source, target): tuple(
+                self._rate(rule, f"{node.name}: {node.states[source]} -> {node.states[target]}{_number(i, rules)}")
+                for i, rule in enumerate(rules)
+            )
+            for (source, target), rules in node.rates.items()
+        }
+        table = tuple(self._row(node, rule, _number(i, node.table)) for i, rule in enumerate(node.table))
+        return replace(node, rates=rates, table=table, matrix_rows=())
+
+    def _rate(self, rule: Rule, name: str) -> Rule:
+        (rate,) = rule.values
+        return rule if rate == ZERO else replace(rule, values=(sum_of([rate, self._offset(rate, name)]),))
+
+    def _row(self, node: Node, rule: Rule, number: str) -> Rule:
+        """When one probability moves, the others keep their proportions."""
+        given = [state for state, value in enumerate(rule.values) if value != ZERO]
+        values = list(rule.values)
+        for state in given if len(given) > 1 else ():
+            name = f"{node.name}: {'is' if node.immediate else 'starts'} {node.states[state]}{number}"
+            total, rest = (sum_of(rule.values[i] for i in given if i != skipped) for skipped in (None, state))
+            # A row is divided by its sum, which takes back all but `rest` of what is added.
+            divisor = sum_of([rest, Apply("count", (Apply("==", (rest, ZERO)),))])
+            added = product_of([self._offset(values[state], name), total, total])
+            values[state] = sum_of([values[state], Apply("/", (added, divisor))])
+        return replace(rule, values=tuple(values))
+
+    def _offset(self, entry: Expression, name: str) -> Expression:
+        varies = bool(entry.nodes) or not entry.parameters.isdisjoint(self._changing)
+        name += " (factor)" if varies else ""
+        while name in self.values or name in self._parameters:
+            name += "'"
+        self.values[name] = 1.0 if varies else float(entry.evaluate({}, self._parameters))
+        return product_of([Parameter(name), entry]) if varies else Parameter(name)
+
+
+def _number(index: int, rules: Collection[Rule]) -> str:
+    return f" #{index + 1}" if len(rules) > 1 else ""
