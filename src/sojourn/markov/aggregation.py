@@ -6,6 +6,7 @@ bottleneck, since the flows on either side of one are heavier than those across 
 states converge like the likeliest, and the ratio of the rates does not matter.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from scipy.sparse.csgraph import connected_components
 from sojourn.markov import balance_kernels as kernels
 from sojourn.markov.numbers import Array
 
-MAX_SWEEPS = 4
+MAX_SWEEPS = 3
+LEAKY = 0.1
+"""Where every state loses this share of its paths, there is no bottleneck to speak of, and sweeps are enough."""
 
 
 class Level(NamedTuple):
@@ -41,26 +44,23 @@ class Grouping:
         self.groups = labels.view(np.uint32)
         self.starts = np.zeros(self.count + 1, np.uint32)
         sources, crossing, merged = np.empty((3, edges if self.count > 1 else 0), np.uint32)
+        self.members = np.argsort(labels, kind="stable").astype(np.uint32)
+        self.bounds = np.append(0, np.cumsum(np.bincount(labels)))
         links = crossings = 0
         if self.count > 1:
-            members, latest = np.argsort(labels, kind="stable"), np.full(self.count, -1)
+            latest = np.full(self.count, -1)
             links, crossings = kernels.link_groups(
-                level.starts, level.sources, self.groups, members, latest, self.starts, sources, crossing, merged
+                level.starts, level.sources, self.groups, self.members, latest, self.starts, sources, crossing, merged
             )
         self.sources, self.crossing, self.merged = sources[:links], crossing[:crossings], merged[:crossings]
 
-    def total(self, values: Array) -> Array:
-        sums = np.zeros(self.count)
-        kernels.add_by_label(self.groups, values, sums)
-        return sums
-
-    def coarsened(self, level: Level, x: Array) -> Level:
-        """The chain of the groups, in which a mass of 1 stands for what `x` gives to the group."""
-        flows, leak = np.zeros(self.sources.size), self.total(x * level.leak)
-        kernels.add_flows(level.sources, level.rates, x, self.crossing, self.merged, flows)
-        exits = leak.copy()
-        kernels.add_by_label(self.sources, flows, exits)
-        return Level(self.starts, self.sources, flows, exits, leak)
+    def coarsened(self, level: Level, x: Array, inflow: Array) -> tuple[Level, Array]:
+        """The chain of the groups and its inflow. A mass of 1 there stands for what `x` gives to the group."""
+        flows, sums = np.zeros(self.sources.size), np.zeros((2, self.count))
+        kernels.add_members(self.members, self.bounds, x, level.leak, inflow, sums)
+        exits = sums[0].copy()
+        kernels.add_flows(level.sources, level.rates, x, self.crossing, self.merged, self.sources, flows, exits)
+        return Level(self.starts, self.sources, flows, exits, sums[0]), sums[1]
 
 
 class Hierarchy:
@@ -73,19 +73,23 @@ class Hierarchy:
         level = top
         while level.sources.size:
             self.groupings.append(Grouping(level, x))
-            level = self.groupings[-1].coarsened(level, x)
+            level = self.groupings[-1].coarsened(level, x, x)[0]
             x = np.ones(level.exits.size)
+            if level.sources.size and (level.leak >= LEAKY * level.exits).all():
+                break
 
     def improved(self, x: Array, inflow: Array, floor: float) -> Array:
         return self._cycle(self.top, 0, x, inflow, floor)
 
     def _cycle(self, level: Level, depth: int, x: Array, inflow: Array, floor: float) -> Array:
-        if depth == len(self.groupings):
+        if not level.sources.size:
             return np.maximum(inflow / level.exits, floor) if level.exits.any() else x.copy()
-        grouping = self.groupings[depth]
-        coarse = grouping.coarsened(level, x)
-        factors = self._cycle(coarse, depth + 1, np.ones(grouping.count), grouping.total(inflow), floor)
-        x = x * (factors[0] if factors.size == 1 else factors.take(grouping.groups))
-        for _ in range(min(MAX_SWEEPS, self.top.sources.size // level.sources.size)):
+        if depth < len(self.groupings):
+            grouping = self.groupings[depth]
+            coarse, fed = grouping.coarsened(level, x, inflow)
+            factors = self._cycle(coarse, depth + 1, np.ones(grouping.count), fed, floor)
+            x = x * (factors[0] if factors.size == 1 else factors.take(grouping.groups))
+        smaller = self.top.sources.size / level.sources.size
+        for _ in range(min(MAX_SWEEPS, math.ceil(smaller))):
             level.sweep(inflow, floor, x)
         return x

@@ -103,7 +103,8 @@ class Balance:
     def _settled(self, x: Array, inflow: Array, accuracy: float, floor: float) -> Solution | None:
         self._anderson.restart()
         self.hierarchy = self.hierarchy or Hierarchy(self.top, x)
-        best, best_at, first, began = math.inf, 0, math.inf, 0
+        best = first = math.inf
+        best_at = began = 0
         for cycle in range(1, MAX_CYCLES):
             self.cycles += 1
             image = self.hierarchy.improved(x, inflow, floor)

@@ -74,18 +74,31 @@ def link_groups(
 
 
 @kernel
-def add_flows(sources: Array, rates: Array, x: Array, crossing: Array, merged: Array, flows: Array) -> None:
+def add_flows(
+    sources: Array,
+    rates: Array,
+    x: Array,
+    crossing: Array,
+    merged: Array,
+    group_sources: Array,
+    flows: Array,
+    exits: Array,
+) -> None:
+    """Add up the flow along each edge between groups, and out of each group."""
     for k in range(crossing.size):
         flows[merged[k]] += rates[crossing[k]] * x[sources[crossing[k]]]
+    for k in range(flows.size):
+        exits[group_sources[k]] += flows[k]
 
 
 @kernel
-def add_by_label(labels: Array, values: Array, sums: Array) -> None:
-    """With compensation: a million terms summed plainly would leave more noise than the iteration can get below."""
-    lost = np.zeros(sums.size)
-    for k in range(labels.size):
-        label = labels[k]
-        term = values[k] - lost[label]
-        total = sums[label] + term
-        lost[label] = (total - sums[label]) - term
-        sums[label] = total
+def add_members(members: Array, bounds: Array, x: Array, leak: Array, inflow: Array, sums: Array) -> None:
+    """Each group's loss and inflow. In batches, since a million terms summed plainly leave too much noise."""
+    for group in range(bounds.size - 1):
+        for first in range(bounds[group], bounds[group + 1], 256):
+            lost = gained = 0.0
+            for i in members[first : min(first + 256, bounds[group + 1])]:
+                lost += x[i] * leak[i]
+                gained += inflow[i]
+            sums[0, group] += lost
+            sums[1, group] += gained

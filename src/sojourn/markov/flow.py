@@ -78,9 +78,8 @@ class Flow(Generic[M]):
         """Raises `Unsolved` if the durations are too long for one."""
         self.method.leapt[:] = [True]
         self._spent += self._leap_cost
-        return Leap.of(
-            self.generator, cast(Scaled, vector), durations, backward, self.truncation, self.method.pieces > 1
-        )
+        thorough = self.method.pieces > 1
+        return Leap.of(self.generator, cast(Scaled, vector), durations, backward, 3 * self.truncation, thorough)
 
     @property
     def leaps_at_once(self) -> bool:

@@ -16,12 +16,11 @@ from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import Array, Unsolved
 from sojourn.markov.resolvent import Resolvent
 
-STEPS_PER_DURATION = 10.0
+STEPS_PER_DURATION = 12.0
 """The longest duration, in steps of the resolvent."""
-SMOOTHINGS = 3
 MAX_VECTORS = 64
 BEST_ACCURACY = 3e-13
-BACKGROUND = 1e-240
+BACKGROUND = 1e-262
 """Added to a start that leads to states too rare to hold."""
 DEAD = 60.0
 """A mode that has decayed by this exponent against the slowest is dropped."""
@@ -53,8 +52,10 @@ def expand(
     long for one go.
     """
     step = durations[-1] / STEPS_PER_DURATION
+    # Each smoothing is a step of time, so the picture comes nearer to the last duration and further from an early one.
+    smoothings = 6 if durations[0] > durations[-1] / 2 else 3
     resolvent = Resolvent(generator, states, step, backward)
-    arnoldi = _Arnoldi(resolvent, start, accuracy)
+    arnoldi = _Arnoldi(resolvent, start, accuracy, smoothings)
     steps, shared_decay = durations / step, resolvent.shared_leak * durations
     # No entry of the first vector outlasts the one that the resolvent shrinks least, and the start is within a factor.
     excess = math.log((start / arnoldi.image).max() * start.size)
@@ -66,7 +67,7 @@ def expand(
             error = arnoldi.converge(probes, min(MAX_OSCILLATION, generator.depth / math.pi))
         except np.linalg.LinAlgError:
             raise Unsolved from None
-        projection = _Projection(arnoldi.hessenberg, steps[0])
+        projection = _Projection(arnoldi.hessenberg, smoothings, steps[0])
         # The more that everything decays, the more the solves' errors are magnified.
         if not error < 1 or (error > 10 * arnoldi.accuracy and projection.slowest * steps[-1] < -STEEP):
             raise Unsolved
@@ -79,10 +80,11 @@ def expand(
 
 
 class _Arnoldi:
-    def __init__(self, resolvent: Resolvent, start: Array, accuracy: float) -> None:
+    def __init__(self, resolvent: Resolvent, start: Array, accuracy: float, smoothings: int) -> None:
         self.resolvent = resolvent
+        self.smoothings = smoothings
         self.accuracy = max(accuracy, BEST_ACCURACY)
-        self.solve_accuracy = max(NOISE, accuracy / 300)
+        self.solve_accuracy = max(NOISE, accuracy / 30)
         self.background = 0.0
         self.scale, self.log_scale, start_error = self._smoothed(start)
         self.image, image_error, _ = resolvent.apply(self.scale, self.solve_accuracy, self.scale)
@@ -102,21 +104,19 @@ class _Arnoldi:
 
     def converge(self, probes: Array, oscillation: float) -> float:
         """Add vectors until the error, relative to the largest entry, is small at each probe; and return it."""
-        earlier: list[tuple[Array, float]] = []
+        before, slowest = None, 0.0
         while True:
             m, peaks = self.count, self.peaks[: self.count]
-            projection = _Projection(self.hessenberg, probes[0])
+            projection = _Projection(self.hessenberg, self.smoothings, probes[0])
             current = np.array([projection.at(count) for count in probes])
             sizes = abs(current) @ peaks
-            unscaled = np.pad(current, ((0, 0), (0, MAX_VECTORS - m)))
-            moves = [
-                abs(before * np.exp((slowest - projection.slowest) * probes)[:, None] - unscaled)[:, :m] @ peaks
-                for before, slowest in earlier[-1:]
-            ]
-            earlier.append((unscaled, projection.slowest))
+            moved = current.copy()
+            if before is not None:
+                moved[:, :-1] -= before * np.exp((slowest - projection.slowest) * probes)[:, None]
+            before, slowest = current, projection.slowest
             rest = self.matrix[m, m - 1] * self.peaks[m]
             exhausted = m == self.scale.size or not rest
-            error = 0.0 if exhausted else float(np.max(moves / sizes)) if moves else 1.0
+            error = 0.0 if exhausted else float(np.max(abs(moved) @ peaks / sizes))
             if error <= 100 * self.accuracy and not exhausted:
                 hidden = [projection.worst_miss(count, oscillation) for count in probes]
                 error = max(error, rest * float(np.max(hidden / sizes)))
@@ -126,7 +126,7 @@ class _Arnoldi:
                 raise Unsolved
             progress.report("Solving a stiff chain", m)
             # A vector that will get a small coefficient needs few digits.
-            self._extend(min(1e-4, self.solve_accuracy / min(1.0, error) if error > 0 else 0.0))
+            self._extend(min(1e-2, self.solve_accuracy / min(1.0, error) if error > 0 else 0.0))
 
     def _smoothed(self, vector: Array) -> tuple[Array, float, float]:
         first = self.resolvent.apply(vector, self.solve_accuracy)
@@ -134,10 +134,10 @@ class _Arnoldi:
             self.background = BACKGROUND * vector.max()
             first = self.resolvent.apply(vector + self.background, self.solve_accuracy)
         solution, log_scale, error = first, 0.0, first.error
-        for smoothing in range(1, SMOOTHINGS + 1):
+        for smoothing in range(1, self.smoothings + 1):
             top = solution.masses.max()
             vector, log_scale = solution.masses / top, log_scale + math.log(top)
-            if smoothing < SMOOTHINGS:
+            if smoothing < self.smoothings:
                 solution = self.resolvent.apply(vector, self.solve_accuracy, vector)
                 error += solution.error
         return vector, log_scale, error
@@ -168,7 +168,8 @@ class _Arnoldi:
             signs = random.choice([-1.0, 1.0], (m, m + 1)) / np.sqrt(m) / peaks[:, None]
             signs[0] = np.sign(signs[0])
             noise = signs * np.array(self.noise[: m + 1])
-            other = _Projection(self.hessenberg + noise[:, 1:] * self.matrix[0, 0], probes[0], noise[:, 0])
+            disturbed = self.hessenberg + noise[:, 1:] * self.matrix[0, 0]
+            other = _Projection(disturbed, self.smoothings, probes[0], noise[:, 0])
             moved = np.array([other.at(count) * math.exp((other.slowest - slowest) * count) for count in probes])
             effects.append(np.max(abs(moved - result) @ peaks / (abs(result) @ peaks)))
         return float(np.max(effects))
@@ -177,7 +178,10 @@ class _Arnoldi:
 class _Projection:
     """The chain as the basis sees it. Time is counted in steps, and results leave out the decay of the slowest mode."""
 
-    def __init__(self, hessenberg: Array, fewest_steps: float, disturbance: Array | float = 0.0) -> None:
+    def __init__(
+        self, hessenberg: Array, smoothings: int, fewest_steps: float, disturbance: Array | float = 0.0
+    ) -> None:
+        self.smoothings = smoothings
         self.hessenberg = hessenberg
         m = len(hessenberg)
         rates = (1 - 1 / np.linalg.eigvals(hessenberg)).real
@@ -196,7 +200,7 @@ class _Projection:
         inverse = np.linalg.inv(form[:k, :k])
         self.vectors = vectors[:, :k]
         self.rates = (1 - self.slowest) * np.eye(k) - inverse
-        self.weights = np.linalg.matrix_power(inverse, SMOOTHINGS) @ weights
+        self.weights = np.linalg.matrix_power(inverse, smoothings) @ weights
 
     def at(self, steps: float) -> Array:
         return self.vectors @ (expm(self.rates * steps) @ self.weights)
@@ -206,6 +210,6 @@ class _Projection:
         m = len(self.hessenberg)
         exponents = -np.geomspace(0.3, 30, 24) * (1 + 1j * oscillation)
         modes = 1 / (1 - self.slowest - exponents / steps)
-        misses = self.at(steps) - np.outer(np.exp(exponents) / modes**SMOOTHINGS, np.eye(m)[0])
+        misses = self.at(steps) - np.outer(np.exp(exponents) / modes**self.smoothings, np.eye(m)[0])
         shifted = self.hessenberg - modes[:, None, None] * np.eye(m)
         return float(abs(np.linalg.solve(shifted, misses[:, :, None])[:, -1]).max())

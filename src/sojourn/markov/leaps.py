@@ -55,8 +55,9 @@ class Leap(NamedTuple):
             values.append(factors * part.coefficients * (not is_doubt))
             doubts.append(factors * (part.coefficients * is_doubt + np.outer(part.doubts, np.eye(1, len(part.basis)))))
         scales = [Scaled(np.ones(1), best.exponent, best.error).decayed(-log) for log in logs]
-        growth = math.exp(min(-logs.min(), 700)) * (1 + durations[-1] * generator.pace * bool(generator.second))
-        slack = (best.slack + sum(tier.slack for tier in tiers)) * growth + dropped * LEAST
+        growth = math.exp(min(-logs.min(), 700)) * (1 + float(durations[-1]) * generator.pace * bool(generator.second))
+        lost = float(best.slack + sum(tier.slack for tier in tiers))
+        slack = min(lost and lost * growth, 1e200) + dropped * LEAST
         return cls(_spread(generator, tiers + extras), np.hstack(values), np.hstack(doubts), scales, slack)
 
     def last(self, accuracy: float) -> Scaled:
