@@ -1,0 +1,1 @@
+"""Approximate inference by exact solution of small clusters, with isolated matrices for what lies outside them."""

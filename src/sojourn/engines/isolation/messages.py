@@ -1,0 +1,205 @@
+"""The families of a network, passing isolated matrices to one another until they agree."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn import memory, progress
+from sojourn.engines.isolation import kernels
+from sojourn.engines.isolation.families import Family, Units, flattened, offsets, targets_of
+from sojourn.engines.isolation.refining import OutOfTime
+from sojourn.engines.isolation.schedule import Schedule
+from sojourn.errors import ComputationError
+from sojourn.evidence.timeline import Stretch, Weigh, is_uncertain
+from sojourn.markov import threads
+from sojourn.model.expressions import Array
+
+SETTLED = 1e-3
+"""A relative change in the marginals. What is left of it shows in the change between cluster sizes."""
+SERIES_ACCURACY = 1e-6
+UNDAMPED_ROUNDS, MAX_ROUNDS = 20, 400
+WORK_PER_ENTRY = 100
+WORK_PER_BATCH = 4e8
+"""Multiplications between two looks at the clock."""
+
+
+class NoPath(Exception):
+    """No path meets the evidence. The arguments are the units whose families have none, where that is known."""
+
+
+class Uncertain(NamedTuple):
+    """An observation under Jeffrey's rule. Its table is a weighted sum of one for each alternative."""
+
+    family: int
+    event: Weigh
+    table: Array
+    alternatives: Array
+    log_weights: Array
+
+    def weigh(self, log_weights: Array) -> None:
+        self.table[:] = np.exp(log_weights) @ self.alternatives
+
+    def only(self) -> Iterator[None]:
+        """Puts each alternative in the table in turn, and then what was there."""
+        before = self.table.copy()
+        for alternative in self.alternatives:
+            self.table[:] = alternative
+            yield
+        self.table[:] = before
+
+
+class Messages:
+    """Covers time up to `horizon`, with no later evidence. Here units are numbered by their place in `units`."""
+
+    def __init__(self, units: Units, included: Sequence[int], horizon: float, pace: float | None = None) -> None:
+        self.units, self.included, self.horizon = units, included, horizon
+        self.number = {unit: number for number, unit in enumerate(included)}
+        self.families, flows = list[Family](), list[list[Array]]()
+        for unit in included:
+            progress.report("Tabling the nodes", len(flows), len(included))
+            self.families.append(Family(units, unit))
+            flows.append(self._flows(unit))
+        self.pace = max(-float(matrices.min()) for each in flows for matrices in each) if pace is None else pace
+        self.schedule = Schedule(self.families, horizon, self.pace)
+        self.strengths: dict[int, dict[int, float]] = defaultdict(dict)
+        """How strongly each unit is linked to each that shares a family with it."""
+        self.uncertain: list[Uncertain] = []
+        self.net = self._net(flows)
+        self.rounds = 0
+
+    def _flows(self, index: int) -> list[Array]:
+        """The intensities after each moment, and last at the horizon, where nothing is ruled out any more."""
+        unit, found = self.units[index], dict[Stretch, Array]()
+        stretches = [moment.stretch for moment in unit.moments if moment.time <= self.horizon]
+        stretches.append(Stretch(stretches[-1].parameters))
+        for stretch in stretches:
+            if stretch not in found:
+                found[stretch] = unit.intensities(stretch)
+        return [found[stretch] for stretch in stretches]
+
+    def _net(self, flows: Sequence[list[Array]]) -> kernels.Net:
+        schedule, steps = self.schedule, self.schedule.durations.size
+        entries = sum(math.prod(f.shape) * 4 + 8 * sum(f.shape) + 2 for f in self.families)
+        memory.require(
+            8 * steps * entries,
+            f"isolating {len(flows):,} nodes over {steps:,} steps of time",
+            "Round the times of the evidence so that fewer are distinct, or use engine 'gibbs'",
+        )
+        versions = np.full((len(flows), steps), -1, np.int64)
+        tables, targets, uncertain = [], [], []
+        for number, (family, matrices) in enumerate(zip(self.families, flows, strict=True)):
+            times = [moment.time for moment in family.unit.moments]
+            distinct = {id(matrix): matrix for matrix in matrices}
+            position = {key: place for place, key in enumerate(distinct)}
+            version, stack = np.array([position[id(matrix)] for matrix in matrices]), list(distinct.values())
+            versions[number, schedule.spans] = version[
+                np.searchsorted(times, schedule.starts[schedule.spans], "right") - 1
+            ]
+            versions[number, -1] = version[-1]
+            for step, change in schedule.changes[number]:
+                if change.event and is_uncertain(change.event):
+                    uncertain.append((number, len(stack), change.event, change.matrices))
+                versions[number, step] = len(stack)
+                stack.append(change.matrices.sum(axis=0))
+            stacked = np.array(stack)
+            targets.append(targets_of(stacked))
+            tables.append(family.tabled(stacked, targets[-1]))
+            self._link(family, family.strengths(stacked))
+
+        scopes, scopes_at = flattened([np.array([self.number[unit] for unit in f.scope]) for f in self.families])
+        sizes = np.array([family.shape[0] for family in self.families])
+        degrees = np.array([len(each) for each in targets])
+        flat_tables, tables_at = flattened(tables, float)
+        for number, version, event, matrices in uncertain:
+            alternatives = self.families[number].tabled(matrices, targets[number])
+            table = flat_tables[tables_at[number] : tables_at[number + 1]].reshape(-1, alternatives.shape[1])[version]
+            self.uncertain.append(Uncertain(number, event, table, alternatives, np.zeros(len(alternatives))))
+        self.uncertain.sort(key=lambda each: each.event.causes[0].start)
+        messages_at = offsets(steps * (1 + degrees[scopes]) * sizes[scopes])
+        vectors_at = offsets((2 * steps + 1) * math.prod(family.shape) for family in self.families)
+        return kernels.Net(
+            sizes,
+            degrees,
+            *flattened(targets),
+            scopes,
+            scopes_at,
+            np.argsort(scopes, kind="stable"),
+            offsets(np.bincount(scopes)),
+            flat_tables,
+            tables_at,
+            versions,
+            schedule.moving,
+            schedule.durations,
+            *np.ones((2, messages_at[-1])),
+            messages_at,
+            *np.zeros((2, vectors_at[-1])),
+            vectors_at,
+        )
+
+    def _link(self, family: Family, strengths: dict[int, float]) -> None:
+        child = family.unit.index
+        for parent, strength in strengths.items():
+            for one, other in ((child, parent), (parent, child)):
+                self.strengths[one][other] = self.strengths[one].get(other, 0.0) + strength
+
+    def settle(self, deadline: float, rounds: int | None = None) -> None:
+        """Every family works from the messages of the round before, so the number of threads changes nothing."""
+        net, marginals = self.net, np.zeros(self.net.sent.size)
+        work = WORK_PER_ENTRY * net.forward.size
+        count = len(self.families)
+        edges = np.linspace(0, count, min(count, math.ceil(work / WORK_PER_BATCH)) + 1).astype(int).tolist()
+        batches = [
+            [(first + low, first + high) for low, high in threads.ranges(last - first, work / len(edges))]
+            for first, last in pairwise(edges)
+        ]
+        for self.rounds in range(MAX_ROUNDS):
+            progress.report("Passing isolated matrices", self.rounds)
+            keep, changes = 0.5 * (self.rounds > UNDAMPED_ROUNDS), [self._refit() if self.rounds else math.inf]
+            for ranges in batches:
+                threads.run(
+                    lambda i, ranges=ranges, keep=keep, changes=changes: changes.append(  # type: ignore[misc]
+                        kernels.send(net, *ranges[i], self.rounds > 0, keep, SERIES_ACCURACY, marginals)
+                    ),
+                    len(ranges),
+                )
+                if time.monotonic() > deadline:
+                    raise OutOfTime
+            if np.isnan(changes).any():
+                totals = (kernels.solve_family(net, family, SERIES_ACCURACY) for family in range(count))
+                raise NoPath(*(unit for unit, total in zip(self.included, totals, strict=True) if not total > -np.inf))
+            # The vectors were found from what is received now, and isolating a family needs the two to match.
+            if self.rounds == rounds or (rounds is None and max(changes) < SETTLED):
+                return
+            kernels.receive(net, 0, count)
+        raise ComputationError(
+            f"the isolated matrices did not settle in {MAX_ROUNDS} rounds: the marginals still change by "
+            f"{max(changes):.2g}. The nodes are too strongly coupled for this engine; use 'gibbs' or 'simulation'"
+        )
+
+    def _refit(self) -> float:
+        """One step of proportional fitting for each uncertain observation. Returns the largest."""
+        largest = 0.0
+        for each in self.uncertain:
+            scores = np.array([kernels.solve_family(self.net, each.family, SERIES_ACCURACY) for _ in each.only()])
+            if not (scores > -np.inf).all():
+                raise NoPath(self.included[each.family])
+            fitted = np.log(each.event.alternatives.weights) - scores
+            change = fitted - fitted.max() - each.log_weights
+            each.log_weights[:] += change / (2 if self.rounds > UNDAMPED_ROUNDS else 1)
+            each.weigh(each.log_weights)
+            largest = max(largest, abs(change).max())
+        return largest
+
+    @contextmanager
+    def reweighed(self, chosen: Sequence[Uncertain]) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            for each in chosen:
+                each.weigh(each.log_weights)
