@@ -9,6 +9,7 @@ from sojourn.api.network import Network, load
 from sojourn.api.study import Study
 from sojourn.document.schema import json_schema
 from sojourn.errors import ComputationError, InputError, SojournError
+from sojourn.parallel import Cluster
 from sojourn.queries.answers import Answer
 from sojourn.queries.plans import Plan
 
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "Belief",
+    "Cluster",
     "ComputationError",
     "Evidence",
     "InputError",

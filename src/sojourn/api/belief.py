@@ -11,7 +11,9 @@ from sojourn.api.reading import read_checked_query, read_evidence
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.choice import engine_for, plan_for
 from sojourn.engines.exact.online import OnlineEngine
+from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.protocol import Options, Problem, Reply
+from sojourn.model.reading import Definition
 from sojourn.queries.plans import Plan
 from sojourn.queries.questions import Query
 
@@ -37,6 +39,10 @@ class Belief(Questions):
             read = read_checked_query(self._definition, Item(plain(query), faults))
         return self._plan(read)
 
+    def _expect(self, queries: list[Query]) -> None:
+        if hasattr(self._engine, "expect"):
+            self._engine.expect(queries)
+
     def _plan(self, query: Query) -> Plan:
         with progress.shown(), memory.capped(self._options.memory):
             return plan_for(self._engine, self._options, query)
@@ -44,6 +50,10 @@ class Belief(Questions):
     def _reply(self, query: Query) -> Reply:
         with memory.capped(self._options.memory):
             return self._engine.answer(query)
+
+    def _about(self, definition: Definition) -> "Belief":
+        problem = self._problem._replace(definition=definition, spaces=Spaces(definition.model))
+        return Belief(problem, self._time_unit, self._options)
 
     def __repr__(self) -> str:
         return f"<Belief given {len(self._observations)} observations and {len(self._actions)} actions>"
@@ -81,7 +91,13 @@ class Monitor(Questions, Recorder):
         return self
 
     def _reply(self, query: Query) -> Reply:
-        return self._engine.answer(query)
+        return self._about(self._definition)._reply(query) if query.sensitivity else self._engine.answer(query)
+
+    def _about(self, definition: Definition) -> Belief:
+        """Derivatives go back over the whole history, so following it online saves them nothing."""
+        spaces = self._engine.spaces if definition is self._definition else Spaces(definition.model)
+        problem = Problem(definition, spaces, list(self._observations), list(self._actions))
+        return Belief(problem, self._time_unit, self._engine.options)
 
     def __repr__(self) -> str:
         return f"<Monitor with {len(self._observations)} observations up to time {self.now:g}>"

@@ -2,6 +2,8 @@
 
 import html
 from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -91,7 +93,7 @@ class Network:
     def _problem(self) -> Problem:
         return Problem(self._source.definition, self._spaces)
 
-    def given(self, evidence: Evidence | None = None, **options: Any) -> Belief:
+    def given(self, evidence: Evidence | None = None, *, executor: Executor | None = None, **options: Any) -> Belief:
         """The network under this evidence, or under none, ready for questions.
 
         Parameters
@@ -102,8 +104,12 @@ class Network:
             The error allowed: relative to each answer (1e-8 for exact engines, 1e-2 for others), or else absolute.
         seed, time_limit
             For engines that sample or iterate. The limit is in seconds for each question.
+        executor
+            Any ``concurrent.futures.Executor``, for the samplers. Threads by default.
         memory
             The most to plan for: bytes, or text such as ``"4GB"``.
+        cluster_size
+            The most nodes that the isolation engine may solve together.
         representation
             ``"dense"``, ``"sparse"``, ``"factored"`` or ``"stiff"`` forces one exact method on the whole model, as a
             cross-check.
@@ -114,7 +120,9 @@ class Network:
             (seen, done), chosen = document.together(
                 lambda: read_evidence(self._source.definition, document, fields), lambda: read_options(document, fields)
             )
-        return Belief(self._problem._replace(observations=seen, actions=done), self.time_unit, chosen)
+        return Belief(
+            self._problem._replace(observations=seen, actions=done), self.time_unit, replace(chosen, executor=executor)
+        )
 
     def monitor(self, *, tolerance: float | None = None, absolute_tolerance: float | None = None) -> Monitor:
         """An online filter that has seen nothing yet."""

@@ -17,7 +17,16 @@ from sojourn.model.checks import check_values
 from sojourn.model.reading import Definition
 from sojourn.queries.questions import Query, read_query
 
-OPTION_KEYS = ("engine", "tolerance", "absolute_tolerance", "seed", "time_limit", "memory", "representation")
+OPTION_KEYS = (
+    "engine",
+    "tolerance",
+    "absolute_tolerance",
+    "seed",
+    "time_limit",
+    "memory",
+    "cluster_size",
+    "representation",
+)
 
 
 def keyword_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,6 +79,7 @@ def read_options(document: Item, fields: Mapping[str, Item]) -> Options:
         "seed": _seed,
         "time_limit": _bounded,
         "memory": _size,
+        "cluster_size": _count,
         "representation": lambda item: item.choice("representation", get_args(Representation)),
     }
     keys = [key for key in OPTION_KEYS if key in fields]
@@ -90,6 +100,12 @@ def _bounded(item: Item, below: float = math.inf) -> float:
 def _seed(item: Item) -> int:
     if not (item.number() >= 0 and item.number().is_integer()):
         item.fail(f"a seed is a whole number, 0 or more, not {item.text()}")
+    return int(item.number())
+
+
+def _count(item: Item) -> int:
+    if not (item.number() >= 1 and item.number().is_integer()):
+        item.fail(f"expected a whole number, 1 or more, not {item.text()}")
     return int(item.number())
 
 

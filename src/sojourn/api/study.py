@@ -1,6 +1,8 @@
 """A study: a network, evidence and named queries, as one file holds them."""
 
 from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -63,13 +65,13 @@ class Study:
         """Name to query, as written."""
         return bare(self._content["queries"]) if self._queries else {}
 
-    def belief(self, **options: Any) -> Belief:
+    def belief(self, *, executor: Executor | None = None, **options: Any) -> Belief:
         """The network given the study's evidence. Takes the options of `Network.given`, which win over the study's."""
         with collecting() as faults:
             document = Item(self._content, faults, self._file)
             chosen = read_options(document, document.mapping() | Item(keyword_options(options), faults).mapping())
         problem = self.network._problem._replace(observations=self._observations, actions=self._actions)
-        return Belief(problem, self.network.time_unit, chosen)
+        return Belief(problem, self.network.time_unit, replace(chosen, executor=executor))
 
     def run(self, **options: Any) -> dict[str, Answer]:
         """Answer every query. Takes the options of `belief`."""
@@ -77,6 +79,7 @@ class Study:
         with progress.shown():
             if not self._queries:
                 belief.check()
+            belief._expect(list(self._queries.values()))
             return {name: belief._answer(query) for name, query in self._queries.items()}
 
     def explain(self, **options: Any) -> dict[str, Plan]:

@@ -105,6 +105,7 @@ QUERY = Record(
         "time_until": _about("The time until a condition first holds.", TEXT),
         "reward": _about("The expected total or rate of a reward.", NAME),
         "log_likelihood": _about("The log of the evidence's probability or density.", {"enum": [True, "true", "True"]}),
+        "isolate": _about("A node's unconditional intensity matrix.", NAME),
         "at": _about("The times asked about; inf is the long run.", *TIMES),
         "during": _about("[a, b]; several ends give a curve.", _list({"anyOf": [*TIMES]})),
         "after": NUMBER,
@@ -112,6 +113,7 @@ QUERY = Record(
         "from": _about("Count only jumps out of these states.", *STATES),
         "to": _about("Count only jumps into these states.", *STATES),
         "given": _about("Use only what was known at each time.", {"enum": ["past", "all"]}),
+        "sensitivity": _about("Derivatives for these parameters, for all, or for the model's entries.", *STATES),
         "set": SET,
     }
 )
@@ -132,6 +134,7 @@ STUDY = Record(
         "tolerance": _about("The error allowed, relative to each answer.", NUMBER),
         "absolute_tolerance": _about("An error that is small enough for any answer.", NUMBER),
         "seed": NUMBER,
+        "cluster_size": _about("The most nodes that the isolation engine may solve together.", NUMBER),
         "time_limit": _about("Seconds for each query, in engines that sample or iterate.", NUMBER),
         "memory": _about("The most memory to plan for, such as 4GB.", NUMBER),
         "layout": _about("How the editor draws the study. It has no bearing on any answer.", {"type": "object"}),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
@@ -30,6 +31,10 @@ class Options:
     """Seconds for each query, in engines that work until they meet the tolerance."""
     memory: float = math.inf
     """Bytes."""
+    executor: Executor | None = None
+    """Where independent pieces of work run. None stands for threads."""
+    cluster_size: int | None = None
+    """The most nodes that the isolation engine may solve together."""
     representation: Representation = "auto"
     """Any but auto also solves the whole model as it stands, with no reduction."""
 
@@ -54,10 +59,16 @@ class Reply(NamedTuple):
     error: Array
     engine: str
     gradient: Mapping[str, Estimate] | None = None
+    caveat: str = ""
+    """Why the error misses the tolerance, where the user's time limit allows that."""
+    diagnostics: Mapping[str, float] | None = None
 
 
 class Engine(Protocol):
-    """Made from a `Problem` and `Options`, without long work. It refuses by name what it cannot do."""
+    """Made from a `Problem` and `Options`, without long work. It refuses by name what it cannot do.
+
+    One that gains from knowing its queries in advance may have a method `expect`, which takes a list of them.
+    """
 
     def answer(self, query: Query) -> Reply: ...
 
