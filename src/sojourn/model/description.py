@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from itertools import islice
+from typing import cast
 
 from sojourn.errors import listed
 from sojourn.model.expressions import (
@@ -38,8 +39,10 @@ _BINDING = {
 
 
 def describe(model: Model, parameters: Parameters, name: str, time_unit: str) -> str:
-    nodes = model.nodes.values()
-    combinations = math.prod(len(node.states) for node in nodes if not (node.immediate and node.is_certain))
+    nodes = model.visible.values()
+    combinations = math.prod(
+        len(node.states) for node in model.nodes.values() if not (node.immediate and node.is_certain)
+    )
     immediate = sum(node.immediate for node in nodes)
     kinds = f"{len(nodes) - immediate} delayed and {immediate} immediate nodes"
     summary = f"{kinds}; at most {counted(combinations)} joint states"
@@ -48,6 +51,7 @@ def describe(model: Model, parameters: Parameters, name: str, time_unit: str) ->
         section("Parameters", (f"{parameter} = {value:.15g}" for parameter, value in parameters.items())),
         *(section(_heading(node), _node_lines(model, node, parameters)) for node in nodes),
         *(section(f"Reward {key}", (_term(model, term) for term in terms)) for key, terms in model.rewards.items()),
+        section("Notes", model.notes),
     ]
     return "\n\n".join(filter(None, sections))
 
@@ -100,8 +104,8 @@ def _node_lines(model: Model, node: Node, parameters: Parameters) -> Iterator[st
         fixed = not expression.nodes and not isinstance(expression, Number)
         return written(expression, model) + (f" = {float(expression.evaluate({}, parameters)):.6g}" if fixed else "")
 
-    if node.parents:
-        yield f"parents: {in_order(node.parents)}"
+    if parents := node.parents.difference(node.clocks):
+        yield f"parents: {in_order(parents)}"
     if starting := node.initial_parents - node.parents:
         yield f"parents at time 0 only: {in_order(starting)}"
     for rule in node.table:
@@ -116,7 +120,11 @@ def _node_lines(model: Model, node: Node, parameters: Parameters) -> Iterator[st
     for (source, target), rules in node.rates.items():
         for rule in rules:
             pair = f"{node.states[source]} -> {node.states[target]}"
-            yield f"{pair} at rate {value(rule.values[0])}{_condition(model, rule, len(rules))}"
+            rate, how = rule.values[0], "at rate"
+            for clock in rate.nodes.intersection(node.clocks):  # It is a speed times the hazard of the present phase.
+                rate = cast(Apply, rate).operands[0]
+                how = f"through {len(model.nodes[clock].states)} hidden phases, at speed"
+            yield f"{pair} {how} {value(rate)}{_condition(model, rule, len(rules))}"
 
 
 def _condition(model: Model, rule: Rule, count: int) -> str:

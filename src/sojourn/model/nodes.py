@@ -58,6 +58,11 @@ class Node:
     matrix_rows: tuple[MatrixRow, ...]
     listed_parents: frozenset[str]
     place: Place
+    clocks: tuple[str, ...] = ()
+    """The hidden nodes that time those of its transitions that are not exponential."""
+    hidden: bool = False
+    """Whether it is such a clock, which users neither name nor see."""
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def expressions(self) -> list[Expression]:
@@ -121,6 +126,14 @@ class Model:
 
     nodes: Mapping[str, Node]
     rewards: Mapping[str, tuple[RewardTerm, ...]]
+
+    @cached_property
+    def visible(self) -> dict[str, Node]:
+        return {name: node for name, node in self.nodes.items() if not node.hidden}
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{name}: {note}" for name, node in self.nodes.items() for note in node.notes]
 
     @cached_property
     def draw_order(self) -> tuple[str, ...]:
