@@ -1,7 +1,21 @@
 """Exact inference in generalized continuous time Bayesian networks."""
 
 from sojourn.api.belief import Belief, Monitor
-from sojourn.api.builders import case, delayed, immediate, matrices, matrix, rate
+from sojourn.api.builders import (
+    and_gate,
+    at_least,
+    case,
+    delayed,
+    erlang,
+    immediate,
+    lognormal,
+    matrices,
+    matrix,
+    noisy_or,
+    or_gate,
+    rate,
+    weibull,
+)
 from sojourn.api.evidence import Evidence
 from sojourn.api.examples import example, example_names, example_text
 from sojourn.api.joint import JointChain
@@ -28,15 +42,22 @@ __all__ = [
     "Plan",
     "SojournError",
     "Study",
+    "and_gate",
+    "at_least",
     "case",
     "delayed",
+    "erlang",
     "example",
     "example_names",
     "example_text",
     "immediate",
     "json_schema",
     "load",
+    "lognormal",
     "matrices",
     "matrix",
+    "noisy_or",
+    "or_gate",
     "rate",
+    "weibull",
 ]

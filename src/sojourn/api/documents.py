@@ -23,7 +23,17 @@ class Source(NamedTuple):
     document: dict[str, Any]
 
 
-def open_document(path: PathLike, faults: Faults, named_at: Place | None = None) -> Item:
+def is_fault_tree(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".dft"
+
+
+def open_document(path: PathLike, faults: Faults, named_at: Place | None = None, settings: Item | None = None) -> Item:
+    """`settings` will be applied to the model later. A fault tree needs them now for parameters that it leaves open."""
+    if is_fault_tree(path):
+        from sojourn.formats.galileo import read_tree
+        from sojourn.formats.galileo_nodes import as_document
+
+        return Item(as_document(read_tree(path, faults, named_at, settings)), faults, str(path))
     return Item(yaml.parse(read_bytes(path, named_at), str(path), faults.add), faults, str(path))
 
 
@@ -43,7 +53,7 @@ def read_source(document: Item, fields: Mapping[str, Item], links: int = 0) -> S
         document.forbid(
             fields, MODEL_KEYS, "does not go with 'model', which holds it; change parameter values with 'set'"
         )
-        definition, content = _linked(fields["model"], links)
+        definition, content = _linked(fields["model"], fields.get("set"), links)
         if labels.get("time_unit", unit := content.get("time_unit")) != unit and unit:
             fields["time_unit"].report(
                 f"the model's time unit is '{unit}', and no times are converted; use that, or leave this out"
@@ -68,8 +78,8 @@ def with_settings(source: Source, item: Item) -> Source:
     )
 
 
-def _linked(item: Item, links: int) -> Source:
+def _linked(item: Item, settings: Item | None, links: int) -> Source:
     if links >= MAX_MODEL_LINKS:
         item.fail(f"'model' leads through more than {MAX_MODEL_LINKS} files; do they name one another?")
-    document = open_document(Path(item.file).parent / item.text(), item.faults, item.place)
+    document = open_document(Path(item.file).parent / item.text(), item.faults, item.place, settings)
     return read_source(document, study_fields(document), links + 1)

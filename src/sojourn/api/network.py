@@ -77,7 +77,12 @@ class Network:
     @property
     def states(self) -> dict[str, tuple[str, ...]]:
         """Each node's states."""
-        return {name: node.states for name, node in self._source.definition.model.nodes.items()}
+        return {name: node.states for name, node in self._source.definition.model.visible.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting an answer: the errors of fitted durations, and the nodes' own notes."""
+        return self._source.definition.model.notes
 
     @property
     def parameters(self) -> Mapping[str, float]:
@@ -142,12 +147,12 @@ class Network:
         """
         import networkx as nx
 
-        graph, nodes = nx.DiGraph(name=self.name), self._source.definition.model.nodes
+        graph, nodes = nx.DiGraph(name=self.name), self._source.definition.model.visible
         graph.add_nodes_from(
             (name, {"states": node.states, "immediate": node.immediate}) for name, node in nodes.items()
         )
         for name, node in nodes.items():
-            for parent in sorted(node.parents | node.initial_parents):
+            for parent in sorted((node.parents | node.initial_parents) & nodes.keys()):
                 graph.add_edge(parent, name, initial_only=parent not in node.parents)
         return graph
 
@@ -172,7 +177,7 @@ class Network:
         return _rebuilt, (self.to_dict(),)
 
     def __repr__(self) -> str:
-        return f"<Network{self.name and f' {self.name!r}'} with {len(self._source.definition.model.nodes)} nodes>"
+        return f"<Network{self.name and f' {self.name!r}'} with {len(self._source.definition.model.visible)} nodes>"
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.describe())}</pre>"

@@ -50,7 +50,11 @@ def read_evidence(
 
     def actions() -> list[Action]:
         entries = fields["actions"].entries() if "actions" in fields else []
-        timed = in_order(action for group in each(partial(read_actions, definition.scope), entries) for action in group)
+        timed = in_order(
+            action
+            for group in each(partial(read_actions, definition.model, definition.scope), entries)
+            for action in group
+        )
         if not continuing and definition.parameters.keys() >= set(definition.scope.parameters):
             check_settings(definition.model, definition.parameters, timed, document.faults)
         return timed

@@ -26,6 +26,8 @@ def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: 
         from sojourn.plots.report import figure_format, save_figure
 
         figure_format(plot)  # Before the work, not after it.
+    for note in loaded.network.notes:
+        say(f"Note on {note}", error=True)
     answers = loaded.run(**options)
     if as_json or as_csv:
         click.echo(to_json(answers) + "\n" if as_json else to_csv(answers), nl=False)

@@ -158,6 +158,11 @@ class Item:
             self.fail(f"{text} is too large for a floating-point number")
         return number
 
+    def whole(self, low: int, high: int) -> int:
+        if not (low <= (number := self.number()) <= high and number.is_integer()):
+            self.fail(f"expected a whole number from {low} to {high}, not {self.text()}")
+        return int(number)
+
     def choice(self, what: str, options: Collection[str], owner: str = "") -> str:
         if (text := self.text()) not in options:
             self.fail(unknown(what, text, options, owner))

@@ -41,11 +41,17 @@ SET = _about("Parameter values that replace the model's.", _named(NUMBER))
 GRID = Record({"from": NUMBER, "to": NUMBER, "points": NUMBER}, ("from", "to", "points"))
 TIMES = (NUMBER, _list(NUMBER), GRID.schema)
 
+ERLANG = Record({"phases": NUMBER, "rate": NUMBER, "mean": NUMBER}, ("phases",))
+WEIBULL = Record({"shape": NUMBER, "scale": NUMBER, "mean": NUMBER, "phases": NUMBER}, ("shape",))
+LOGNORMAL = Record({"sigma": NUMBER, "median": NUMBER, "mean": NUMBER, "phases": NUMBER}, ("sigma",))
 RATE_RULE = Record(
     {
         "from": NAME,
         "to": NAME,
         "rate": _about("An expression, or inf for an instant move.", NUMBER),
+        "erlang": _about("A duration of several exponential phases, in place of a rate.", ERLANG.schema),
+        "weibull": _about("A Weibull duration, in place of a rate.", WEIBULL.schema),
+        "lognormal": _about("A log-normal duration, in place of a rate.", LOGNORMAL.schema),
         "matrix": _about("A whole intensity matrix, rows as sources.", _list(_list(NUMBER))),
         "when": WHEN,
     }
@@ -58,8 +64,14 @@ NODE = Record(
         "rates": _about("The rules of a delayed node.", _list(RATE_RULE.schema)),
         "initial": _about("How a delayed node starts.", NAME, _named(NUMBER), _list(TABLE_RULE.schema)),
         "table": _about("The rules of an immediate node; the first that applies wins.", _list(TABLE_RULE.schema)),
-    },
-    ("states",),
+        "and": _about("A gate that is down when all these nodes or conditions are.", _list(NAME)),
+        "or": _about("A gate that is down when any of these nodes or conditions is.", _list(NAME)),
+        "at_least": _about("A gate that is down when this many of its inputs are.", NUMBER),
+        "of": _about("The inputs of at_least.", _list(NAME)),
+        "noisy_or": _about("A gate that each input takes down with this probability.", _named(NUMBER)),
+        "leak": _about("The probability that a noisy_or is down with no input.", NUMBER),
+        "note": _about("Shown with the answers, and by sojourn check.", NAME),
+    }
 )
 REWARD_TERM = Record(
     {

@@ -29,7 +29,9 @@ class Effect:
         return replace(self, do=do, when=self.when if do else ALWAYS)
 
     def describe(self, model: Model) -> str:
-        do = ", ".join(f"{node} to {model.nodes[node].states[state]}" for node, state in self.do)
+        do = ", ".join(
+            f"{node} to {model.nodes[node].states[state]}" for node, state in self.do if node in model.visible
+        )
         condition = "" if self.when is ALWAYS else f" when {written(self.when, model)}"
         settings = ", ".join(f"{name} = {value:g}" for name, value in self.settings.items())
         return "; ".join(filter(None, [do and f"move {do}{condition}", settings and f"set {settings}"]))
@@ -55,7 +57,7 @@ class Action(NamedTuple):
     effect: Effect
 
 
-def read_actions(scope: Scope, item: Item) -> list[Action]:
+def read_actions(model: Model, scope: Scope, item: Item) -> list[Action]:
     """One entry of the list of actions, once for each of its times."""
     fields = item.fields(schema.ACTION)
     if "do" not in fields:
@@ -68,7 +70,8 @@ def read_actions(scope: Scope, item: Item) -> list[Action]:
         lambda: scope.condition(fields["when"]) if "when" in fields else ALWAYS,
         lambda: scope.settings(fields.get("set")),
     )
-    effect = Effect(do, when, Values(settings), item.place)
+    renewed = tuple((clock, 0) for node, _ in do for clock in model.nodes[node].clocks)  # As good as new.
+    effect = Effect(do + renewed, when, Values(settings), item.place)
     return [Action(time, effect) for time in np.unique(times).tolist()]
 
 
