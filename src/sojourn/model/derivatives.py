@@ -3,7 +3,7 @@
 Conditions are held as they are. At a corner of `min` or `max` the slope is the one met on raising the parameter.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 
 import numpy as np
@@ -69,15 +69,15 @@ def _over(value: Expression, divisor: Expression) -> Expression:
 
 
 def rule_slopes(
-    rules: Sequence[Rule], is_table: bool, columns: Columns, parameters: Parameters, names: Iterable[str]
+    rules: Sequence[Rule], is_table: bool, columns: Columns, parameters: Parameters, names: Container[str]
 ) -> dict[str, list[Array]]:
     """For those of `names` that the rules' values use: the slope of the rate, or of each state's probability."""
     slopes: dict[str, list[Array]] = {}
-    undecided, wanted = np.asarray(True), frozenset(names)
+    undecided = np.asarray(True)
     for rule in rules:
         applies = undecided if rule.when is None else undecided & rule.when.evaluate(columns, parameters)
         undecided = undecided & ~applies
-        for name in sorted(wanted & frozenset[str]().union(*(value.parameters for value in rule.values))):
+        for name in sorted({name for value in rule.values for name in value.parameters if name in names}):
             found = [derivative(value, name).evaluate(columns, parameters) for value in rule.values]
             if is_table:  # Its values are divided by their sum.
                 values = [value.evaluate(columns, parameters) for value in rule.values]

@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from sojourn.engines.exact.slopes import Slopes, Weights
 from sojourn.engines.exact.space import Space
 from sojourn.evidence.actions import Effect
 from sojourn.markov.factored import Factored, Move
 from sojourn.markov.operators import Composite, Edges, Operator, Part, product
 from sojourn.model import rules
+from sojourn.model.derivatives import rule_slopes
 from sojourn.model.expressions import Array, Columns, InStates, Values, grid
 from sojourn.model.nodes import Jump, Model, mentioned
 
@@ -47,13 +50,38 @@ class ProductSpace(Space):
         super().__init__(shape, columns)
 
     def initial(self, parameters: Values) -> Array:
-        joint = np.ones(())
-        for name in self.axis:
-            chances = rules.probabilities(self.model, self.model.nodes[name], self.columns, parameters)
-            joint = joint * sum(
-                chance * (self.columns[name] == state) for state, chance in enumerate(chances) if chance.any()
-            )
-        return self.flat(joint)
+        return self.flat(math.prod(self._starts(parameters).values(), start=np.ones(())))
+
+    def _starts(self, parameters: Values) -> dict[str, Array]:
+        nodes = (self.model.nodes[name] for name in self.axis)
+        return {
+            n.name: self._chosen(n.name, rules.probabilities(self.model, n, self.columns, parameters)) for n in nodes
+        }
+
+    def _chosen(self, node: str, by_state: list[Array]) -> Array:
+        chosen = (value * (self.columns[node] == state) for state, value in enumerate(by_state) if value.any())
+        return sum(chosen, np.zeros(()))
+
+    def slopes(self, of: Weights, parameters: Values, names: Sequence[str]) -> Iterator[Slopes]:
+        number, states = {name: i for i, name in enumerate(names)}, np.arange(self.size, dtype=np.int32)
+        states, starts = states.reshape(self.shape), cache(lambda: self._starts(parameters))
+
+        def listed(places: Array, distance: int | None, name: str, values: Array) -> Slopes:
+            places, values = places.ravel(), np.broadcast_to(values, places.shape).ravel()
+            places, values = (places, values) if values.all() else (places[values != 0], values[values != 0])
+            ends = (np.zeros_like(places), places) if distance is None else (places, places + distance)
+            return Slopes(*ends, np.broadcast_to(np.int32(number[name]), places.shape), values)
+
+        for node, axis in self.axis.items():
+            table, rates = self.model.nodes[node].table, self.model.nodes[node].rates
+            if of == "initial":
+                for name, by_state in rule_slopes(table, True, self.columns, parameters, number.keys()).items():
+                    factors = starts() | {node: self._chosen(node, by_state)}
+                    yield listed(states, None, name, math.prod(factors.values(), start=np.ones(())))
+            for (source, target), pair_rules in rates.items() if of == "jumps" else ():
+                columns, stride = self.held(mentioned(pair_rules), node, source), math.prod(self.shape[axis + 1 :])
+                for name, (slope,) in rule_slopes(pair_rules, False, columns, parameters, number.keys()).items():
+                    yield listed(states[_slice(axis, source)], (target - source) * stride, name, slope)
 
     def _jumps(self, parameters: Values) -> Operator:
         moves = []
