@@ -72,7 +72,7 @@ class Flow(Generic[M]):
     def rows(self, vector: M, durations: Array, backward: bool = False) -> M:
         """The vector after each of the durations, by the ladder."""
         inner = vector.rearranged(self.generator.gather)
-        return inner.linearly(lambda v: self._ladder.apply(v, durations, backward)).rearranged(self.generator.scatter)
+        return inner.linearly(lambda v: self.ladder.apply(v, durations, backward)).rearranged(self.generator.scatter)
 
     def leap(self, vector: M, durations: Array, backward: bool = False) -> Leap:
         """Raises `Unsolved` if the durations are too long for one."""
@@ -130,7 +130,7 @@ class Flow(Generic[M]):
 
     def prefers_ladder(self, duration: float, points: int = 1) -> bool:
         """Whether the ladder is cheaper, counting what the other methods have cost so far toward building it."""
-        cost, building = self._costs.ladder(duration, points, len(self._ladder.rungs) if "_ladder" in vars(self) else 0)
+        cost, building = self._costs.ladder(duration, points, len(self.ladder.rungs) if "ladder" in vars(self) else 0)
         if self.method.forced:
             return self.method.forced == "dense" and building < math.inf
         using = cost.seconds_if_it_fits
@@ -156,7 +156,7 @@ class Flow(Generic[M]):
         return self._costs.leap().seconds_if_it_fits if can_leap else math.inf
 
     @cached_property
-    def _ladder(self) -> Ladder[M]:
+    def ladder(self) -> Ladder[M]:
         return Ladder(self.generator, self.number)
 
     def _series_cost(self, duration: float) -> float:

@@ -55,7 +55,7 @@ def expand(
     # Each smoothing is a step of time, so the picture comes nearer to the last duration and further from an early one.
     smoothings = 6 if durations[0] > durations[-1] / 2 else 3
     resolvent = Resolvent(generator, states, step, backward)
-    arnoldi = _Arnoldi(resolvent, start, accuracy, smoothings)
+    arnoldi = Arnoldi(resolvent, start, accuracy, smoothings)
     steps, shared_decay = durations / step, resolvent.shared_leak * durations
     # No entry of the first vector outlasts the one that the resolvent shrinks least, and the start is within a factor.
     excess = math.log((start / arnoldi.image).max() * start.size)
@@ -79,13 +79,15 @@ def expand(
     return Expansion(states, basis, coefficients, logs, doubts, arnoldi.background * states.size)
 
 
-class _Arnoldi:
+class Arnoldi:
     def __init__(self, resolvent: Resolvent, start: Array, accuracy: float, smoothings: int) -> None:
         self.resolvent = resolvent
         self.smoothings = smoothings
         self.accuracy = max(accuracy, BEST_ACCURACY)
         self.solve_accuracy = max(NOISE, accuracy / 30)
         self.background = 0.0
+        self.earlier: list[Array] = []
+        """The start after each application of the resolvent but the last, in the units of `scale`."""
         self.scale, self.log_scale, start_error = self._smoothed(start)
         self.image, image_error, _ = resolvent.apply(self.scale, self.solve_accuracy, self.scale)
         self.basis = np.empty((MAX_VECTORS + 1, start.size))
@@ -102,6 +104,10 @@ class _Arnoldi:
     def hessenberg(self) -> Array:
         return self.matrix[: self.count, : self.count]
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self.count == self.scale.size or not self.matrix[self.count, self.count - 1]
+
     def converge(self, probes: Array, oscillation: float) -> float:
         """Add vectors until the error, relative to the largest entry, is small at each probe; and return it."""
         before, slowest = None, 0.0
@@ -115,7 +121,7 @@ class _Arnoldi:
                 moved[:, :-1] -= before * np.exp((slowest - projection.slowest) * probes)[:, None]
             before, slowest = current, projection.slowest
             rest = self.matrix[m, m - 1] * self.peaks[m]
-            exhausted = m == self.scale.size or not rest
+            exhausted = self.is_exhausted
             error = 0.0 if exhausted else float(np.max(abs(moved) @ peaks / sizes))
             if error <= 100 * self.accuracy and not exhausted:
                 hidden = [projection.worst_miss(count, oscillation) for count in probes]
@@ -126,7 +132,7 @@ class _Arnoldi:
                 raise Unsolved
             progress.report("Solving a stiff chain", m)
             # A vector that will get a small coefficient needs few digits.
-            self._extend(min(1e-2, self.solve_accuracy / min(1.0, error) if error > 0 else 0.0))
+            self.extend(min(1e-2, self.solve_accuracy / min(1.0, error) if error > 0 else 0.0))
 
     def _smoothed(self, vector: Array) -> tuple[Array, float, float]:
         first = self.resolvent.apply(vector, self.solve_accuracy)
@@ -137,12 +143,14 @@ class _Arnoldi:
         for smoothing in range(1, self.smoothings + 1):
             top = solution.masses.max()
             vector, log_scale = solution.masses / top, log_scale + math.log(top)
+            self.earlier = [image / top for image in self.earlier]
             if smoothing < self.smoothings:
+                self.earlier.append(vector)
                 solution = self.resolvent.apply(vector, self.solve_accuracy, vector)
                 error += solution.error
         return vector, log_scale, error
 
-    def _extend(self, accuracy: float) -> None:
+    def extend(self, accuracy: float) -> None:
         """The resolvent takes no negative entries, so it gets the vector on top of the first, whose image is known."""
         vector, lift = self.basis[self.count], 2 * self.peaks[self.count]
         guess = self.image * (lift + vector * min(1.0, abs(self.matrix[self.count - 1, self.count - 1])))

@@ -39,6 +39,7 @@ class Ladder(Generic[M]):
         self.terms = np.array(terms) if terms and not first.slack else None
         self.first_error = first.error
         self.rungs: list[M] = []
+        self.losses: list[Array] = []
         self._add(first[:, :n], first.plain()[np.arange(n), n + block])
 
     def apply(self, start: M, durations: Array, backward: bool) -> M:
@@ -49,12 +50,12 @@ class Ladder(Generic[M]):
             count = int(units[0])
             for level in range(count.bit_length()):
                 if count >> level & 1:
-                    rows = rows.dot(self._rung(level), backward)
+                    rows = rows.dot(self.rung(level), backward)
             return rows
         levels = np.arange(math.frexp(units.max())[1])
         uses = np.floor(np.ldexp(units, -levels[:, None])) % 2 == 1
         for level in np.flatnonzero(uses.any(axis=1)).tolist():
-            rung, chosen = self._rung(level), uses[level][:, None]
+            rung, chosen = self.rung(level), uses[level][:, None]
             if chosen.all():
                 rows = rows.dot(rung, backward)
             else:
@@ -73,11 +74,11 @@ class Ladder(Generic[M]):
         error = math.hypot(start.error, self.first_error) + 2 * EPS
         return type(start)(values, start.exponent, error)
 
-    def _rung(self, level: int) -> M:
+    def rung(self, level: int) -> M:
         while len(self.rungs) <= level:
             progress.report("Solving", len(self.rungs), level + 1)
             last = self.rungs[-1]
-            self._add(last.dot(last), self.lost + (last.plain() * self.same_block) @ self.lost)
+            self._add(last.dot(last), self.losses[-1] + (last.plain() * self.same_block) @ self.losses[-1])
         return self.rungs[level]
 
     def _add(self, matrix: M, lost: Array) -> None:
@@ -85,7 +86,7 @@ class Ladder(Generic[M]):
         rung = matrix.times(1 / (kept + lost)[:, None])
         rung.error = self.first_error + 4 * EPS * len(self.rungs) + DECAY_ERROR * abs(float(np.max(rung.exponent)))
         self.rungs.append(rung)
-        self.lost = lost / (kept + lost)
+        self.losses.append(lost / (kept + lost))
 
 
 def unit_of(pace: float) -> float:

@@ -82,11 +82,11 @@ class LongRun:
         times = np.zeros(start.size)
         if not self.transient.any() or not (states := np.flatnonzero(self.transient & self._reachable(start))).size:
             return times
-        if self._iterates(states.size, 1):
+        if self.iterates(states.size, 1):
             times[states] = self._iterated(states, self._escape[states], start[states])
         else:
             with np.errstate(all="ignore"):
-                rates = self._among(states, self.graph).toarray()
+                rates = self.among(states, self.graph).toarray()
                 times[states] = start[states] @ elimination.expected_times(rates, self._escape[states, None])
         return times
 
@@ -106,17 +106,17 @@ class LongRun:
     def _balance(self, classes: Array) -> None:
         """Find the distribution within each of these closed classes, which are rows of states."""
         count, size = classes.shape
-        if self._iterates(size, count):
+        if self.iterates(size, count):
             for states in classes:
                 masses = self._iterated(states, np.zeros(size), np.zeros(size))
                 self._stationary[states] = masses / masses.sum()
             return
         for some in np.array_split(classes, min(count, 1 + count * size * size // MAX_STACK_ENTRIES)):
-            edges, stack = self._among(some.ravel(), self.graph).tocoo(), np.zeros((some.size, size))
+            edges, stack = self.among(some.ravel(), self.graph).tocoo(), np.zeros((some.size, size))
             stack[edges.row, edges.col % size] = edges.data
             self._stationary[some] = elimination.stationary(stack.reshape(-1, size, size))
 
-    def _iterates(self, size: int, count: int) -> bool:
+    def iterates(self, size: int, count: int) -> bool:
         if self.method.forced in ("dense", "stiff"):
             return self.method.forced == "stiff" or size > MAX_DENSE_STATES
         return Costs(size, 0, 0.0, False).long_run(count).method != "elimination"
@@ -125,7 +125,7 @@ class LongRun:
         from sojourn.markov.balance import Balance
 
         try:
-            solution = Balance(self._among(states, self.generator.incoming), leak).solve(inflow, self.method.truncation)
+            solution = Balance(self.among(states, self.generator.incoming), leak).solve(inflow, self.method.truncation)
         except Unsolved:
             raise ComputationError(
                 f"the long run of these {states.size:,} states did not settle, and they are too many to eliminate. "
@@ -135,7 +135,7 @@ class LongRun:
         return solution.masses
 
     @staticmethod
-    def _among(states: Array, rates: Any) -> Any:
+    def among(states: Array, rates: Any) -> Any:
         if states.size == rates.shape[0] and (np.diff(states) > 0).all():
             return rates
         return rates[states][:, states] if rates.format == "csr" else rates[:, states][states]

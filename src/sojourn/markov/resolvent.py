@@ -1,16 +1,19 @@
 """The map (I - step Q)^-1, on vectors over the states that can be reached: the chain after an exponential time."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from sojourn.markov.balance import NOISE, Balance, Solution
+from sojourn.markov.balance import Balance, Solution
 from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import Array
+from sojourn.markov.reversal import Reversed
 
 
 class Resolvent:
-    def __init__(self, generator: Generator, states: Array, step: float, backward: bool) -> None:
+    def __init__(
+        self, generator: Generator, states: Array, step: float, backward: bool, most_shared: float = math.inf
+    ) -> None:
         """`states` are places among the allowed ones, and a path that leaves them is lost.
 
         What they all lose alike, `shared_leak`, is left out of Q, for the caller to put back.
@@ -29,9 +32,9 @@ class Resolvent:
         halves = [slice(0, split), slice(split, states.size)] if 0 < split < states.size else [slice(None)]
         self.coupling = rates[halves[0], halves[1]] if len(halves) == 2 else None
         self.step = step
-        self.shared_leak = float(leak.min())
+        self.shared_leak = min(float(leak.min()), most_shared)
         leak = leak - self.shared_leak
-        kind = _Reversed if backward else Balance
+        kind = Reversed if backward else Balance
         self.halves = [
             (half, kind(rates if len(halves) == 1 else rates[half, half], leak[half] + 1 / step))
             for half in (halves[::-1] if backward else halves)
@@ -46,20 +49,3 @@ class Resolvent:
             if self.coupling is not None and balance is self.halves[0][1]:
                 fed = self.coupling @ solution.masses if self.backward else solution.masses @ self.coupling
         return Solution(result, error, slack)
-
-
-class _Reversed:
-    """Solves for a column as for a row of the chain run backward in time, so that one method serves both."""
-
-    def __init__(self, rates: Any, leak: Array) -> None:
-        inflow = np.full(leak.size, leak.min())
-        self.weights, self.error, _ = Balance(rates, leak).solve(inflow, NOISE)
-        flows = rates.multiply(self.weights[:, None]).multiply(1 / self.weights)
-        self.balance = Balance(flows.T.tocsc(), inflow / self.weights)
-
-    def solve(self, inflow: Array, accuracy: float, guess: Array | None = None) -> Solution:
-        weights = self.weights
-        masses, error, slack = self.balance.solve(
-            inflow * weights, accuracy, None if guess is None else guess * weights
-        )
-        return Solution(masses / weights, error + self.error, slack / weights.min())
