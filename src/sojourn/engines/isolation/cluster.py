@@ -7,10 +7,12 @@ from itertools import accumulate
 import numpy as np
 
 from sojourn.engines.exact.measures import Result
-from sojourn.engines.isolation import kernels
+from sojourn.engines.isolation import assembly
 from sojourn.engines.isolation.messages import Messages, NoPath, Uncertain
 from sojourn.engines.isolation.reading import earnings, grouped
 from sojourn.engines.isolation.schedule import INSTANT
+from sojourn.engines.isolation.surroundings import surroundings
+from sojourn.engines.isolation.sweeping import sweep
 from sojourn.evidence import jeffrey
 from sojourn.markov import threads
 from sojourn.model.expressions import Array, Values
@@ -27,30 +29,26 @@ WORK_PER_RATE = 30
 class Cluster:
     """Its rows are the schedule's steps, with an instant repeated for each member that moves in it."""
 
-    def __init__(self, messages: Messages, members: Collection[int], bearing: Callable[[int], bool]) -> None:
-        """Families of units for which `bearing` is false tell nothing about the question, and are left out."""
-        self.messages, net, schedule = messages, messages.net, messages.schedule
-        self.members = sorted(members)
-        self.numbers = np.array([messages.number[unit] for unit in self.members])
-        touching = {unit for member in members for unit in messages.strengths[member]}.union(members)
-        scopes = {
-            number: messages.families[number].scope for number in sorted(map(messages.number.__getitem__, touching))
-        }
-        self.families = np.array(
-            [n for n, scope in scopes.items() if bearing(scope[0]) and any(u in members for u in scope)]
-        )
-        self.within = {number for number, scope in scopes.items() if all(unit in members for unit in scope)}
-        moving = net.moving[self.numbers]
-        self.steps, mover = np.nonzero(np.vstack([~moving.any(axis=0), moving]).T)
-        self.steps, self.movers = self.steps.copy(), np.append(-1, self.numbers)[mover]
-        self.starts, self.durations = schedule.starts[self.steps], schedule.durations[self.steps]
+    def __init__(
+        self, messages: Messages, members: Collection[int], bearing: Callable[[int], bool], most: float
+    ) -> None:
+        """Families of units for which `bearing` is false tell nothing about the question, and are left out.
+
+        No more than `most` nodes are held together in finding the isolated matrices.
+        """
+        self.messages, self.members = messages, sorted(members)
+        numbers = [messages.number[unit] for unit in self.members]
+        self.frame = assembly.frame_of(messages.net, np.array(numbers))
+        self.within, self.surroundings = surroundings(messages, frozenset(numbers), bearing, most)
+        self.steps, self.ends, self.size = self.frame.steps, self.frame.ends, self.frame.ends.shape[1]
+        self.starts, self.durations = messages.schedule.starts[self.steps], messages.schedule.durations[self.steps]
         self.fit_error = 0.0
 
     def _assemble(self) -> None:
-        self.rates, self.digits, self.ends = kernels.cluster_rates(
-            self.messages.net, self.numbers, self.families, self.steps, self.movers
-        )
-        self.size = self.ends.shape[1]
+        net = self.messages.net
+        self.rates = assembly.own_rates(net, self.frame, np.array(self.within, np.int64))
+        for families, kept in self.surroundings:
+            assembly.absorb(net, self.frame, self.rates, self.messages.isolated(families, kept), np.array(kept), -1)
 
     def solve(self, measure: Finite, times: Array) -> Result:
         """`times` ascend. The error is that of the arithmetic alone."""
@@ -60,7 +58,7 @@ class Cluster:
                 self._fit(uncertain)
             self._assemble()
         units = self.messages.units
-        self.columns = units.columns(dict(zip(self.members, self.digits, strict=True)), measure.nodes, self.size)
+        self.columns = units.columns(dict(zip(self.members, self.frame.digits, strict=True)), measure.nodes, self.size)
         if isinstance(measure, Total | Reach):
             value, size = self._along(measure, times)
         else:
@@ -73,7 +71,7 @@ class Cluster:
         """The log of the weight of all paths, up to a constant."""
         self._assemble()
         vectors, rows = self._vectors(self.steps.size, self.size, backward=False), np.arange(self.steps.size)
-        scale = kernels.sweep(self.rates, self.ends, rows, self.durations, vectors, False, SERIES_ACCURACY)
+        scale = sweep(self.rates, self.ends, rows, self.durations, vectors, False, SERIES_ACCURACY)
         return scale + float(np.log(vectors[-1].sum())) if scale > -np.inf else -np.inf
 
     def _fit(self, uncertain: Sequence[Uncertain]) -> None:
@@ -81,12 +79,12 @@ class Cluster:
             for each, weights in zip(uncertain, log_weights, strict=True):
                 each.weigh(weights)
 
-        def sweep(log_weights: list[Array], visit: Callable[[int, Array], None]) -> None:
+        def visit_all(log_weights: list[Array], visit: Callable[[int, Array], None]) -> None:
             for index, each in enumerate(uncertain):
                 weigh(log_weights)
                 visit(index, np.array([self.log_total() for _ in each.only()]))
 
-        log_weights, self.fit_error = jeffrey.fit([each.event for each in uncertain], sweep, 100 * ROUNDING)
+        log_weights, self.fit_error = jeffrey.fit([each.event for each in uncertain], visit_all, 100 * ROUNDING)
         weigh(log_weights)
 
     @staticmethod
@@ -113,7 +111,7 @@ class Cluster:
 
         def run(share: int) -> None:
             for task in tasks[slice(*shares[share])]:
-                kernels.sweep(self.rates, self.ends, *task, SERIES_ACCURACY)
+                sweep(self.rates, self.ends, *task, SERIES_ACCURACY)
 
         threads.run(run, len(shares))
         return forward, backward
@@ -156,7 +154,7 @@ class Cluster:
         def read(rates: Array, rows: Array, durations: Array, reads: Array) -> Array:
             vectors = np.zeros((rows.size + 1, 2 * n))
             vectors[0, :n] = forward[first]
-            kernels.sweep(rates, ends, rows, durations, vectors, False, SERIES_ACCURACY)
+            sweep(rates, ends, rows, durations, vectors, False, SERIES_ACCURACY)
             return (vectors[reads].reshape(-1, 2, n) * backward[pieces][:, None]).sum(axis=2).T
 
         reads, is_span = np.array(pieces) - first, self.durations[used] >= 0

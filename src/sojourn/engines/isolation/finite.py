@@ -12,9 +12,10 @@ import numpy as np
 from sojourn import progress
 from sojourn.engines.exact.measures import Result
 from sojourn.engines.exact.space import Recent
-from sojourn.engines.isolation import differences, growing
+from sojourn.engines.isolation import differences
 from sojourn.engines.isolation.cluster import Cluster, Finite
 from sojourn.engines.isolation.families import Units
+from sojourn.engines.isolation.growing import Growth
 from sojourn.engines.isolation.messages import Messages, NoPath
 from sojourn.engines.isolation.refining import Attempt, OutOfTime
 from sojourn.engines.isolation.steady import slope_sizes
@@ -85,9 +86,9 @@ class FiniteTimes:
             def value(name: str, number: float) -> Array:
                 if time.monotonic() > deadline:
                     raise OutOfTime
-                return Cluster(varied(name, number), members, bearing).solve(measure, times).value
+                return Cluster(varied(name, number), members, bearing, most_nodes).solve(measure, times).value
 
-            rows = [np.array(Cluster(messages, members, bearing).solve(measure, times))[:, None]]
+            rows = [np.array(Cluster(messages, members, bearing, most_nodes).solve(measure, times))[:, None]]
             if names:
                 values, scale = [self.units.parameters[name] for name in names], 1 / (messages.horizon or 1.0)
                 slopes = np.array(
@@ -96,18 +97,16 @@ class FiniteTimes:
                 rows.append(np.array([slopes, 10 * differences.ERROR * abs(slopes), slope_sizes(slopes, values)]))
             return Result(*np.concatenate(rows, axis=1).swapaxes(1, 2))
 
-        asked, size = self.grouping.units_of(nodes), 0
-        for members, share, whole in growing.clusters(messages, asked, bearing, most_nodes):
-            size = len(self.grouping.names(members))
-            progress.report("Nodes in the cluster", size)
+        def solved(members: frozenset[int]) -> Result:
+            progress.report("Nodes in the cluster", len(self.grouping.names(members)))
             if time.monotonic() > deadline:
                 raise OutOfTime
             try:
-                yield Attempt(read(partial(solve, members)), size, share, whole)
+                return read(partial(solve, members))
             except NoPath:
                 raise self._impossible(partial(self._follow, messages.included, members, bearing, deadline)) from None
-        if not size:
-            raise TooWide.of(self.grouping.names(sorted(asked)))
+
+        yield from Growth(messages, bearing, most_nodes).attempts(self.grouping.units_of(nodes), solved)
 
     def _follow(
         self,
@@ -117,7 +116,7 @@ class FiniteTimes:
         deadline: float,
         horizon: float,
     ) -> None:
-        cluster = Cluster(_settled(self.units, included, horizon, deadline), members, bearing)
+        cluster = Cluster(_settled(self.units, included, horizon, deadline), members, bearing, 0)
         if not cluster.log_total() > -math.inf:
             raise NoPath
 

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn import memory, progress
-from sojourn.engines.isolation import kernels
+from sojourn.engines.exact.space import Recent
+from sojourn.engines.isolation import passing
+from sojourn.engines.isolation.assembly import Net, frame_of, scope_of
 from sojourn.engines.isolation.families import Family, Units, flattened, offsets, targets_of
 from sojourn.engines.isolation.refining import OutOfTime
 from sojourn.engines.isolation.schedule import Schedule
@@ -22,9 +24,9 @@ from sojourn.model.expressions import Array
 
 SETTLED = 1e-3
 """A relative change in the marginals. What is left of it shows in the change between cluster sizes."""
-SERIES_ACCURACY = 1e-6
 UNDAMPED_ROUNDS, MAX_ROUNDS = 20, 400
-WORK_PER_ENTRY = 100
+WORK_PER_ENTRY = 400
+KEPT_STEPS = 20_000
 WORK_PER_BATCH = 4e8
 """Multiplications between two looks at the clock."""
 
@@ -71,7 +73,11 @@ class Messages:
         """How strongly each unit is linked to each that shares a family with it."""
         self.uncertain: list[Uncertain] = []
         self.net = self._net(flows)
+        self.scopes = [frozenset(map(self.number.__getitem__, family.scope)) for family in self.families]
+        self.holding = [links.tolist() for links in np.split(self.net.holders[self.net.links], self.net.links_at[1:-1])]
+        """For each unit, the families that it is in."""
         self.rounds = 0
+        self._isolated = Recent(max(8, KEPT_STEPS // self.net.durations.size))
 
     def _flows(self, index: int) -> list[Array]:
         """The intensities after each moment, and last at the horizon, where nothing is ruled out any more."""
@@ -83,9 +89,9 @@ class Messages:
                 found[stretch] = unit.intensities(stretch)
         return [found[stretch] for stretch in stretches]
 
-    def _net(self, flows: Sequence[list[Array]]) -> kernels.Net:
+    def _net(self, flows: Sequence[list[Array]]) -> Net:
         schedule, steps = self.schedule, self.schedule.durations.size
-        entries = sum(math.prod(f.shape) * 4 + 8 * sum(f.shape) + 2 for f in self.families)
+        entries = sum(8 * sum(f.shape) + 2 for f in self.families)
         memory.require(
             8 * steps * entries,
             f"isolating {len(flows):,} nodes over {steps:,} steps of time",
@@ -122,13 +128,13 @@ class Messages:
             self.uncertain.append(Uncertain(number, event, table, alternatives, np.zeros(len(alternatives))))
         self.uncertain.sort(key=lambda each: each.event.causes[0].start)
         messages_at = offsets(steps * (1 + degrees[scopes]) * sizes[scopes])
-        vectors_at = offsets((2 * steps + 1) * math.prod(family.shape) for family in self.families)
-        return kernels.Net(
+        return Net(
             sizes,
             degrees,
             *flattened(targets),
             scopes,
             scopes_at,
+            np.repeat(np.arange(len(flows)), np.diff(scopes_at)),
             np.argsort(scopes, kind="stable"),
             offsets(np.bincount(scopes)),
             flat_tables,
@@ -138,8 +144,6 @@ class Messages:
             schedule.durations,
             *np.ones((2, messages_at[-1])),
             messages_at,
-            *np.zeros((2, vectors_at[-1])),
-            vectors_at,
         )
 
     def _link(self, family: Family, strengths: dict[int, float]) -> None:
@@ -151,7 +155,7 @@ class Messages:
     def settle(self, deadline: float, rounds: int | None = None) -> None:
         """Every family works from the messages of the round before, so the number of threads changes nothing."""
         net, marginals = self.net, np.zeros(self.net.sent.size)
-        work = WORK_PER_ENTRY * net.forward.size
+        work = WORK_PER_ENTRY * net.durations.size * sum(math.prod(family.shape) for family in self.families)
         count = len(self.families)
         edges = np.linspace(0, count, min(count, math.ceil(work / WORK_PER_BATCH)) + 1).astype(int).tolist()
         batches = [
@@ -164,29 +168,42 @@ class Messages:
             for ranges in batches:
                 threads.run(
                     lambda i, ranges=ranges, keep=keep, changes=changes: changes.append(  # type: ignore[misc]
-                        kernels.send(net, *ranges[i], self.rounds > 0, keep, SERIES_ACCURACY, marginals)
+                        passing.send(net, *ranges[i], self.rounds > 0, keep, marginals)
                     ),
                     len(ranges),
                 )
                 if time.monotonic() > deadline:
                     raise OutOfTime
             if np.isnan(changes).any():
-                totals = (kernels.solve_family(net, family, SERIES_ACCURACY) for family in range(count))
+                totals = map(self._log_total, range(count))
                 raise NoPath(*(unit for unit, total in zip(self.included, totals, strict=True) if not total > -np.inf))
-            # The vectors were found from what is received now, and isolating a family needs the two to match.
+            passing.receive(net, 0, count)
             if self.rounds == rounds or (rounds is None and max(changes) < SETTLED):
                 return
-            kernels.receive(net, 0, count)
         raise ComputationError(
             f"the isolated matrices did not settle in {MAX_ROUNDS} rounds: the marginals still change by "
             f"{max(changes):.2g}. The nodes are too strongly coupled for this engine; use 'gibbs' or 'simulation'"
         )
 
+    def _log_total(self, family: int) -> float:
+        return passing.passes(self.net, frame_of(self.net, scope_of(self.net, family)), np.array([family]))[2]
+
+    def isolated(self, families: tuple[int, ...], kept: tuple[int, ...]) -> Array:
+        """These families, solved together and isolated to some of their units, as a flat table."""
+
+        def make() -> Array:
+            chosen, units = np.array(families), frozenset[int]().union(*(self.scopes[f] for f in families))
+            frame = frame_of(self.net, np.array(sorted(units)))
+            forward, backward, _ = passing.passes(self.net, frame, chosen)
+            return passing.isolated(self.net, frame, chosen, np.array(kept), forward, backward).ravel()
+
+        return self._isolated.get((families, kept), make)
+
     def _refit(self) -> float:
         """One step of proportional fitting for each uncertain observation. Returns the largest."""
         largest = 0.0
         for each in self.uncertain:
-            scores = np.array([kernels.solve_family(self.net, each.family, SERIES_ACCURACY) for _ in each.only()])
+            scores = np.array([self._log_total(each.family) for _ in each.only()])
             if not (scores > -np.inf).all():
                 raise NoPath(self.included[each.family])
             fitted = np.log(each.event.alternatives.weights) - scores

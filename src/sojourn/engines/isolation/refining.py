@@ -1,6 +1,7 @@
 """Answers from ever larger clusters, and the error that the changes between them suggest."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,8 @@ from sojourn.engines.exact.measures import Result
 from sojourn.errors import ComputationError
 from sojourn.markov.numbers import Array, Tolerance
 
-SAFETY = 2.0
-FASTEST_DECAY, SLOWEST_DECAY = 0.1, 0.9
-"""The least and the most that one change is taken to be of the change before it."""
+RECENT_WEIGHTS = (1.0, 0.2, 0.1)
+"""Of the last changes, latest first. The earlier ones guard against a change that is small by chance."""
 
 
 class OutOfTime(Exception):
@@ -22,22 +22,23 @@ class Attempt(NamedTuple):
     result: Result
     nodes: int
     """In the largest cluster."""
-    share: float = 1.0
-    """How much of what bordered on the cluster before was taken in."""
     is_exact: bool = False
+    change: Array | None = None
+    """Since the attempt before, if that is known to be more than the difference of their values."""
 
 
 def remaining(attempts: Sequence[Attempt]) -> Array:
-    """The changes still to come, as a geometric series. A last change that is small by chance is not believed."""
-    last = attempts[-1].result
-    if attempts[-1].is_exact or len(attempts) < 3:
-        return last.error + (0.0 if attempts[-1].is_exact else np.inf)
-    earlier, later = (
-        abs(new.result.value - old.result.value) / new.share for old, new in (attempts[-3:-1], attempts[-2:])
+    """The error of the last attempt. It holds while each step takes away at least half of the error before it."""
+    last = attempts[-1]
+    if last.is_exact or len(attempts) < 3:
+        return last.result.error + (0.0 if last.is_exact else np.inf)
+    changes = [
+        abs(new.result.value - old.result.value) if new.change is None else new.change
+        for old, new in pairwise(attempts[-1 - len(RECENT_WEIGHTS) :])
+    ]
+    return last.result.error + sum(
+        weight * change for weight, change in zip(RECENT_WEIGHTS, changes[::-1], strict=False)
     )
-    with np.errstate(all="ignore"):
-        decay = np.fmin(np.fmax(later / earlier, FASTEST_DECAY), SLOWEST_DECAY)
-    return last.error + SAFETY * np.maximum(later, FASTEST_DECAY * earlier) * np.maximum(1, decay / (1 - decay))
 
 
 def refined(attempts: Iterator[Attempt], tolerance: Tolerance) -> Result:

@@ -61,6 +61,7 @@ class Schedule:
         self.starts, self.durations, self.observed = np.array(starts), np.array(durations), np.array(observed)
         self.moving = np.zeros((len(families), len(starts)), bool)
         self.moving[tuple(np.array(movers, int).reshape(-1, 2).T)] = True
+        self.moves = [np.flatnonzero(row).tolist() for row in self.moving]
         self.spans = np.flatnonzero(self.durations != INSTANT)
 
     def span_at(self, times: Array) -> Array:
