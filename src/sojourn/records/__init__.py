@@ -1,0 +1,1 @@
+"""Logs and visits in tables, read as evidence, for fleets and for learning."""

@@ -1,0 +1,121 @@
+"""The records of many units, in columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.document.item import Faults, Item
+from sojourn.errors import Fault, Place
+from sojourn.evidence.actions import Effect
+from sojourn.evidence.observations import Observation, Point
+from sojourn.model import rules
+from sojourn.model.expressions import Array, Values, grid
+from sojourn.model.nodes import Model
+from sojourn.records.facts import Entry, Fact
+from sojourn.records.spells import Stated
+from sojourn.records.tables import Block
+
+
+class Covariates(NamedTuple):
+    """A row of values from each time on, in order of unit and time. A unit's first row holds from time 0."""
+
+    names: tuple[str, ...]
+    unit: Array
+    time: Array
+    values: Array
+
+    def where(self, keep: Array | slice) -> "Covariates":
+        return Covariates(self.names, self.unit[keep], self.time[keep], self.values[keep])
+
+
+class History(NamedTuple):
+    """One unit's record, as a study would hold it."""
+
+    parameters: Values
+    evidence: list[Item]
+    actions: list[Item]
+
+
+@dataclass(frozen=True)
+class Histories:
+    names: Sequence[str]
+    stated: Stated
+    facts: Sequence[Fact]
+    covariates: Covariates
+    noisy: frozenset[str]
+    first: Array
+    last: Array
+    """When each unit's record begins and ends."""
+    faults: Mapping[int, Fault]
+    """Units whose rows could not be read. They have no facts."""
+    source: Block
+    """Names the rows; it holds none."""
+
+    @property
+    def observed(self) -> frozenset[str]:
+        meanings = (self.facts[code].meaning for code in np.flatnonzero(np.bincount(self.stated.fact)).tolist())
+        return frozenset(meaning.node for meaning in meanings if isinstance(meaning, Observation))
+
+    def only(self, units: Array) -> "Histories":
+        """The units that a mask marks, numbered anew."""
+        if units.all():
+            return self
+        number = np.cumsum(units) - 1
+        stated, covariates = self.stated.where(units[self.stated.unit]), self.covariates
+        covariates = covariates.where(units[covariates.unit])
+        return replace(
+            self,
+            names=[self.names[unit] for unit in np.flatnonzero(units).tolist()],
+            stated=stated._replace(unit=number[stated.unit]),
+            covariates=covariates._replace(unit=number[covariates.unit]),
+            first=self.first[units],
+            last=self.last[units],
+            faults={int(number[unit]): fault for unit, fault in self.faults.items() if units[unit]},
+        )
+
+    def place(self, unit: int, row: int = -1) -> Place:
+        return self.source.place(row, self.names[unit])
+
+    def history(self, unit: int, model: Model, parameters: Values, faults: Faults) -> History:
+        own = self.covariates.where(slice(*np.searchsorted(self.covariates.unit, [unit, unit + 1])))
+        settings = [dict(zip(own.names, values, strict=True)) for values in own.values.tolist()] or [{}]
+        result = History(parameters.replacing(settings[0]), [], [])
+
+        def add(items: list[Item], entry: Entry, row: int) -> None:
+            place = self.place(unit, row)
+            items.append(Item(entry, faults, place.file, place.path, place.line))
+
+        for time, until, fact, row in self._rows(unit):
+            entry = fact.entry
+            if isinstance(seen := fact.meaning, Point) and seen.node in self.noisy:
+                now = parameters.replacing(settings[max(0, int(np.searchsorted(own.time, time, "right")) - 1)])
+                entry = _as_likelihood(model, seen, now)
+            when = {"during": [repr(time), repr(until)]} if fact.lasting else {"at": repr(time)}
+            add(result.actions if isinstance(seen, Effect) else result.evidence, entry | when, row)
+        for time, values in zip(own.time.tolist()[1:], settings[1:], strict=True):
+            add(result.actions, {"at": repr(time), "set": {name: repr(value) for name, value in values.items()}}, -1)
+        return result
+
+    def _rows(self, unit: int) -> Iterator[tuple[float, float, Fact, int]]:
+        own = self.stated.where(slice(*np.searchsorted(self.stated.unit, [unit, unit + 1])))
+        facts = (self.facts[code] for code in own.fact.tolist())
+        return zip(own.time.tolist(), own.until.tolist(), facts, own.row.tolist(), strict=True)
+
+
+def reading_weights(model: Model, seen: Point, columns: Mapping[str, Array], parameters: Mapping[str, Array]) -> Array:
+    """The probability of a noisy node's reading in each of these states."""
+    chances = rules.probabilities(model, model.nodes[seen.node], columns, parameters)
+    weighted = zip(seen.alternatives.sets, seen.alternatives.weights, strict=True)
+    return np.asarray(sum(weight * chances[state] for states, weight in weighted for state in states))
+
+
+def _as_likelihood(model: Model, seen: Point, parameters: Values) -> Entry:
+    [parent] = model.nodes[seen.node].parents
+    states = model.nodes[parent].states
+    weights = reading_weights(
+        model, seen, grid({parent: len(states)}), {k: np.asarray(v) for k, v in parameters.items()}
+    )
+    pairs = zip(states, np.broadcast_to(weights, len(states)).tolist(), strict=True)
+    return {"node": parent, "likelihood": {state: repr(weight) for state, weight in pairs if weight > 0}}

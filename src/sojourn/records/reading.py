@@ -1,0 +1,193 @@
+"""The one reader of records: from a table to the histories of its units."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from tempfile import TemporaryFile
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sojourn import progress
+from sojourn.errors import InputError
+from sojourn.evidence.observations import Interval, Point
+from sojourn.model import rules
+from sojourn.model.checks import combinations
+from sojourn.model.expressions import Array
+from sojourn.model.reading import Definition
+from sojourn.records import cells
+from sojourn.records.facts import NOWHERE, Facts
+from sojourn.records.histories import Covariates, Histories
+from sojourn.records.layout import Layout, Roles, roles_of, several
+from sojourn.records.marks import read_marks
+from sojourn.records.rows import Rows, ends, read_rows, starts
+from sojourn.records.spells import Entered, Stated, by_value, spells
+from sojourn.records.tables import BLOCK_ROWS, Block, blocks
+
+PIECE_UNITS = 10_000
+
+
+def whole_table(source: Any, layout: Layout) -> Block:
+    parts = list(blocks(source, layout))
+    return parts[0] if len(parts) == 1 else parts[0]._replace(frame=pd.concat([part.frame for part in parts]))
+
+
+def roles_in(block: Block, layout: Layout, definition: Definition) -> Roles:
+    return roles_of(list(block.frame.columns), layout, definition.model.nodes, definition.parameters, block.whole)
+
+
+def pieces(source: Any, layout: Layout, definition: Definition) -> Iterator[Block]:
+    """Blocks that each hold all the rows of some units. A long file waits on disk, however its rows are mixed."""
+    stream = blocks(source, layout)
+    opening = list(islice(stream, 2))
+    roles = roles_in(first := opening[0], layout, definition)
+    if not roles.id:
+        yield first._replace(frame=pd.concat([block.frame for block in chain(opening, stream)]))
+        return
+    dealer = _Dealer(roles.id)
+    if len(opening) == 1:
+        yield from [first._replace(frame=frame) for _, frame in dealer.deal(first.frame)] or [first]
+        return
+    with TemporaryFile() as store:
+        offsets = defaultdict(list)
+        for block in chain(opening, stream):
+            progress.report("Reading rows", block.frame.index[-1])
+            for piece, frame in dealer.deal(block.frame):
+                offsets[piece].append(store.tell())
+                pickle.dump(frame, store)
+        for piece in sorted(offsets):
+            frames = []
+            for offset in offsets[piece]:
+                store.seek(offset)
+                frames.append(pickle.load(store))
+            yield first._replace(frame=pd.concat(frames))
+
+
+class _Dealer:
+    """Gives each unit, when it first appears, to the piece that is being filled."""
+
+    def __init__(self, column: str) -> None:
+        self.column = column
+        self.piece_of: dict[str, int] = {}
+        self.piece = self.units = self.rows = 0
+
+    def deal(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
+        codes, names = cells.coded(frame[self.column])
+        for name, count in zip(names, np.bincount(codes).tolist(), strict=True):
+            if name not in self.piece_of:
+                if self.units >= PIECE_UNITS or self.rows >= BLOCK_ROWS:
+                    self.piece, self.units, self.rows = self.piece + 1, 0, 0
+                self.piece_of[name] = self.piece
+                self.units, self.rows = self.units + 1, self.rows + count
+        return iter(frame.groupby(np.array([self.piece_of[name] for name in names], int)[codes]))
+
+
+def read_histories(block: Block, layout: Layout, definition: Definition, time_unit: str) -> Histories:
+    facts = Facts(definition)
+    layout = replace(layout, noisy=frozenset(_noisy_node(facts, name) for name in layout.noisy))
+    roles = roles_in(block, layout, definition)
+    exact = _exact_entries(facts, layout)
+    rows = read_rows(block, roles, layout, time_unit)
+    noisy = [definition.model.position[name] for name in layout.noisy]
+    stated = spells(read_marks(rows, roles, layout, facts), rows, facts, roles.left, exact, noisy)
+    covariates = _covariates(rows, roles, layout)
+    if layout.start == "seen":
+        stated = _started_as_seen(stated, facts, covariates.names)
+    first, last = np.zeros((2, len(rows.names)))
+    opening, closing = starts(stated.unit), ends(rows.unit)
+    first[stated.unit[opening]], last[rows.unit[closing]] = stated.time[opening], rows.time[closing]
+    np.maximum.at(last, stated.unit, stated.until)
+    sound = np.ones(len(rows.names), bool)
+    sound[list(rows.faults)] = False
+    stated, covariates = stated.where(sound[stated.unit]), covariates.where(sound[covariates.unit])
+    source = Block(pd.DataFrame(), block.file)
+    return Histories(
+        rows.names, stated, list(facts), covariates, frozenset(layout.noisy), first, last, rows.faults, source
+    )
+
+
+def _noisy_node(facts: Facts, text: str) -> str:
+    nodes = facts.definition.model.nodes
+    node = nodes[facts.node(text)]
+    is_read = any(node.name in other.parents | other.initial_parents for other in nodes.values())
+    if not node.immediate or len(node.parents) != 1 or is_read:
+        raise InputError.at(
+            NOWHERE, f"{node.name} cannot be a noisy reading: that is a node with a 'table', one parent and no children"
+        )
+    return node.name
+
+
+def _exact_entries(facts: Facts, layout: Layout) -> dict[int, Entered]:
+    model, exact = facts.definition.model, {}
+    for text, given in layout.exact_entry.items():
+        node = model.nodes[facts.node(text)]
+        states = frozenset(node.states.index(facts.state(node.name, state)) for state in several(given))
+        exact[model.position[node.name]] = Entered(states, node.name, states)
+        if node.name in layout.noisy:
+            [parent] = node.parents
+            size = len(model.nodes[parent].states)
+            possible = rules.possible(node.table, {parent: np.arange(size)})
+            causes = np.flatnonzero(np.any([np.broadcast_to(possible[state], size) for state in states], axis=0))
+            exact[model.position[node.name]] = Entered(states, parent, frozenset(causes.tolist()))
+    return exact
+
+
+def _covariates(rows: Rows, roles: Roles, layout: Layout) -> Covariates:
+    """An empty cell keeps the unit's last value, or before the first takes that."""
+    if not roles.covariates:
+        return Covariates((), np.zeros(0, np.intp), np.zeros(0), np.zeros((0, 0)))
+    columns = []
+    for name in roles.covariates.values():
+        values = cells.numbers(rows.block, name, layout)
+        if (unread := np.flatnonzero(~np.isfinite(values))).size:
+            wrong = unread[~cells.is_blank(rows.block.frame[name].iloc[unread])]
+            rows.report(wrong, f"the column '{name}' sets a parameter, so it holds numbers, not '{{}}'", name)
+            values = pd.Series(values).groupby(rows.unit).ffill().groupby(rows.unit).bfill().to_numpy()
+            rows.report(np.isnan(values), f"the unit has no value of '{name}' in any row")
+        columns.append(values)
+    every = Covariates(tuple(roles.covariates), rows.unit, rows.time, np.column_stack(columns))
+    every = every.where(ends(every.unit, every.time))
+    changing = every.where(starts(every.unit, *every.values.T))
+    return changing._replace(time=np.where(starts(changing.unit), 0.0, changing.time))
+
+
+def drawn_by_parameters(definition: Definition, covariates: Collection[str]) -> set[str]:
+    """The nodes whose state at time 0 says something about the parameters."""
+    drawn: set[str] = set()
+    for name in definition.model.draw_order:
+        node = definition.model.nodes[name]
+        used = {p for rule in node.table for expression in rule.expressions for p in expression.parameters}
+        if used.difference(covariates) or node.initial_parents & drawn:
+            drawn.add(name)
+    return drawn
+
+
+def _started_as_seen(stated: Stated, facts: Facts, covariates: Collection[str]) -> Stated:
+    """A node seen at time 0 in a state in which the model never starts is put there."""
+    model, drawn = facts.definition.model, drawn_by_parameters(facts.definition, covariates)
+
+    def put(code: int) -> int:
+        seen = facts[code].meaning
+        if not isinstance(seen, Point | Interval) or len(seen.alternatives.support) > 1 or seen.node in drawn:
+            return -1
+        node, [state] = model.nodes[seen.node], seen.alternatives.support
+        columns = combinations(model, node.initial_parents)
+        if node.immediate or columns is None or np.any(rules.possible(node.table, columns)[state]):
+            return -1
+        return facts.code({"do": {node.name: node.states[state]}})
+
+    opening = np.flatnonzero(stated.time == 0)
+    actions: Array = by_value(put, stated.fact[opening])
+    if not (actions >= 0).any():
+        return stated
+    added = stated.where(opening[actions >= 0])
+    # What was seen at time 0 is the result of these actions, which an interval of no length sees and a point does not.
+    seen = opening[np.isin(stated.unit[opening], added.unit)]
+    fact = stated.fact.copy()
+    fact[seen] = by_value(
+        lambda c: facts.code(facts[c].entry, True) if isinstance(facts[c].meaning, Point) else c, fact[seen]
+    )
+    return added._replace(fact=actions[actions >= 0], until=added.time).joined(stated._replace(fact=fact))
