@@ -20,6 +20,7 @@ from sojourn.api.evidence import Evidence
 from sojourn.api.examples import example, example_names, example_text
 from sojourn.api.joint import JointChain
 from sojourn.api.network import Network, load
+from sojourn.api.records import read_evidence
 from sojourn.api.study import Study
 from sojourn.document.schema import json_schema
 from sojourn.errors import ComputationError, InputError, SojournError
@@ -59,5 +60,9 @@ __all__ = [
     "noisy_or",
     "or_gate",
     "rate",
+<<<<<<< ours
     "weibull",
+=======
+    "read_evidence",
+>>>>>>> theirs
 ]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, get_args
 
@@ -37,24 +37,33 @@ def keyword_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_evidence(
-    definition: Definition, document: Item, fields: Mapping[str, Item], continuing: bool = False
+    definition: Definition,
+    document: Item,
+    fields: Mapping[str, Item],
+    continuing: bool = False,
+    table: tuple[Sequence[Item], Sequence[Item]] = ((), ()),
 ) -> tuple[list[Observation], list[Action]]:
-    """With `continuing`, other actions have gone before, so the values that these set are not judged here."""
+    """With `continuing`, other actions have gone before, so the values that these set are not judged here.
+
+    `table` holds more observations and actions, which were read from records.
+    """
 
     def observations() -> list[Observation]:
-        if (item := fields.get("evidence")) is None:
-            return []
-        if isinstance(item.value, str) and not item.is_nothing:
-            item.fail("this version does not read evidence from a table; list the observations here")
-        return each(partial(read_observation, definition.scope), item.entries())
+        entries = fields["evidence"].entries() if "evidence" in fields else []
+        return each(partial(read_observation, definition.scope), [*table[0], *entries])
 
     def actions() -> list[Action]:
+<<<<<<< ours
         entries = fields["actions"].entries() if "actions" in fields else []
         timed = in_order(
             action
             for group in each(partial(read_actions, definition.model, definition.scope), entries)
             for action in group
         )
+=======
+        entries = [*table[1], *(fields["actions"].entries() if "actions" in fields else [])]
+        timed = in_order(action for group in each(partial(read_actions, definition.scope), entries) for action in group)
+>>>>>>> theirs
         if not continuing and definition.parameters.keys() >= set(definition.scope.parameters):
             check_settings(definition.model, definition.parameters, timed, document.faults)
         return timed

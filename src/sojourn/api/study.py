@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sojourn import progress
 from sojourn.api.belief import Belief
-from sojourn.api.documents import open_document, read_source, study_fields
+from sojourn.api.documents import Source, open_document, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
 from sojourn.api.reading import OPTION_KEYS, keyword_options, read_checked_query, read_evidence, read_options
@@ -46,8 +46,9 @@ class Study:
         fields = study_fields(document)
         source = read_source(document, fields)
         queries = document.faults.attempt(fields["queries"].mapping) or {} if "queries" in fields else {}
+        table = _table(source, fields)
         (self._observations, self._actions), read, _ = document.together(
-            lambda: read_evidence(source.definition, document, fields),
+            lambda: read_evidence(source.definition, document, fields, table=table),
             lambda: each(partial(read_checked_query, source.definition), queries.values()),
             lambda: read_options(document, fields),
         )
@@ -56,9 +57,11 @@ class Study:
         kept = ("evidence", "actions", "queries", *OPTION_KEYS, "layout")
         self._content = {key: fields[key].value for key in kept if key in fields}
         self.network = Network._of(source)
-        self.evidence = Evidence(
-            *(fields[key].value if key in fields and fields[key].is_list else () for key in ("evidence", "actions"))
-        )
+        lists = []
+        for key, items in zip(("evidence", "actions"), table, strict=True):
+            lists.append([item.value for item in (*items, *(fields[key].entries() if key in fields else ()))])
+            self._content |= {key: lists[-1]} if items else {}
+        self.evidence = Evidence(*lists)
 
     @property
     def queries(self) -> dict[str, Any]:
@@ -111,3 +114,14 @@ class Study:
         return (
             f"<Study of {self.network!r} with {len(self._observations)} observations and {len(self._queries)} queries>"
         )
+
+
+def _table(source: Source, fields: dict[str, Item]) -> tuple[list[Item], list[Item]]:
+    """If the evidence names a table, take it out of the fields and read its observations and actions."""
+    item = fields.get("evidence")
+    if item is None or item.is_list or item.is_nothing or (item.is_mapping and "node" in item.value):
+        return [], []
+    from sojourn.records.evidence import table_evidence
+
+    unit = source.document.get("time_unit", "")
+    return item.faults.attempt(table_evidence, source.definition, unit, fields.pop("evidence")) or ([], [])

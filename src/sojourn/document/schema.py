@@ -97,6 +97,19 @@ OBSERVATION = Record(
     },
     ("node",),
 )
+TABLE = Record(
+    {
+        "table": _about("The path of the records.", TEXT),
+        **dict.fromkeys(("id", "time", "origin", "sheet"), NAME),
+        **{key: {"enum": [True, False, "true", "false"]} for key in ("visits", "left")},
+        "exact_entry": _about("Nodes, and the states whose entry a visit times exactly.", _named({"anyOf": [*STATES]})),
+        "noisy": _about("Immediate nodes that are drawn afresh at each reading.", *STATES),
+        "start": {"enum": ["model", "seen"]},
+        "decimal": {"enum": [".", ","]},
+        "dates": {"enum": ["dmy", "mdy"]},
+    },
+    ("table",),
+)
 ACTION = Record(
     {
         "at": _about("When it is done.", *TIMES),
@@ -139,7 +152,7 @@ STUDY = Record(
         "rewards": _named(_list(REWARD_TERM.schema)),
         "model": _about("The path of a file that holds the parameters, nodes and rewards.", TEXT),
         "set": SET,
-        "evidence": _list(OBSERVATION.schema),
+        "evidence": _about("Observations, or a table of them.", _list(OBSERVATION.schema), TEXT, TABLE.schema),
         "actions": _list(ACTION.schema),
         "queries": _named(QUERY.schema),
         "engine": TEXT,
