@@ -141,6 +141,14 @@ class Model:
         return tuple(TopologicalSorter({n.name: sorted(n.initial_parents) for n in self.nodes.values()}).static_order())
 
     @cached_property
+    def children(self) -> dict[str, set[str]]:
+        children: dict[str, set[str]] = {name: set() for name in self.nodes}
+        for name, node in self.nodes.items():
+            for parent in node.parents:
+                children[parent].add(name)
+        return children
+
+    @cached_property
     def redrawn_by(self) -> dict[str, frozenset[str]]:
         """Each immediate node's closest delayed ancestors, parents first."""
         ancestors: dict[str, frozenset[str]] = {}

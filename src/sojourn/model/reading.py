@@ -9,7 +9,9 @@ from typing import NamedTuple
 from sojourn.document import schema
 from sojourn.document.item import Item, Skip, Unordered, each
 from sojourn.errors import Fault, listed
+from sojourn.model import durations, gates
 from sojourn.model.checks import check_cycles, check_values, fleeting_states
+from sojourn.model.durations import Duration
 from sojourn.model.expressions import ALWAYS, ONE, ZERO, Expression, Values
 from sojourn.model.nodes import InstantMove, MatrixRow, Model, Node, RewardTerm, Rule
 from sojourn.model.rules import HOW_TO_ADD
@@ -33,14 +35,20 @@ def read_model(document: Item, fields: Fields) -> Definition:
     values = {name: faults.attempt(item.number) for name, item in parameter_items.items()}
     parameters = {name: value for name, value in values.items() if value is not None}
 
-    node_fields = {name: faults.attempt(item.fields, schema.NODE) or {} for name, item in items.items()}
-    states = {name: (given and faults.attempt(_states, given["states"])) or {} for name, given in node_fields.items()}
-    scope = Scope(states, {name for name, given in node_fields.items() if "table" in given}, values.keys())
-    nodes = {}
+    node_fields = {name: faults.attempt(item.fields, schema.NODE) for name, item in items.items()}
+    states = {
+        name: (given is not None and faults.attempt(_states, items[name], given)) or {}
+        for name, given in node_fields.items()
+    }
+    immediate = {name for name, given in node_fields.items() if given and ("table" in given or _is_gate(given))}
+    scope = Scope(states, immediate, values.keys())
+    nodes, clocks = {}, {}
     for name, item in items.items():
-        node = faults.attempt(_node, scope, name, item, node_fields[name]) if states[name] else None
-        nodes[name] = node or _without_rules(name, states[name], item)
-    model = Model(nodes, {})
+        read = faults.attempt(_node, scope, name, item, node_fields[name]) if states[name] else None
+        nodes[name], *own_clocks = read or [_without_rules(name, states[name], item)]
+        clocks.update({clock.name: clock for clock in own_clocks})
+    # Clocks come first, so that one starts afresh even if an instant move brings its node straight back.
+    model = Model(clocks | nodes, {})
     faults.attempt(check_cycles, model)
     if len(parameters) == len(values):
         check_values(model, parameters, faults)
@@ -51,7 +59,15 @@ def read_model(document: Item, fields: Fields) -> Definition:
     return Definition(replace(model, rewards=rewards), Values(parameters), scope)
 
 
-def _states(item: Item) -> dict[str, int]:
+def _is_gate(fields: Fields) -> bool:
+    return not fields.keys().isdisjoint(gates.KINDS)
+
+
+def _states(node: Item, fields: Fields) -> dict[str, int]:
+    if "states" not in fields and _is_gate(fields):
+        return gates.STATES
+    node.require(fields, "states")
+    item = fields["states"]
     if isinstance(item.value, Unordered):
         item.fail("a set has no order, and the order of the states matters; give a list")
     names = each(Item.text, item.entries()) or item.fail("a node needs at least one state")
@@ -70,20 +86,28 @@ def _certain(state: int, size: int, item: Item) -> Rule:
     return Rule(None, (ZERO,) * state + (ONE,) + (ZERO,) * (size - state - 1), item.place)
 
 
-def _node(scope: Scope, name: str, item: Item, fields: Fields) -> Node:
+def _node(scope: Scope, name: str, item: Item, fields: Fields) -> list[Node]:
+    """The node, then any clocks that it needs."""
     node = _without_rules(name, scope.states[name], item)
+    if "note" in fields:
+        node = replace(node, notes=(fields["note"].text(),))
+    for key, kind in (("of", "at_least"), ("leak", "noisy_or")):
+        item.forbid(fields, [key] if kind not in fields else [], f"goes with '{kind}'")
     if "parents" in fields:
         parents = item.faults.attempt(lambda: each(scope.node, fields["parents"].entries()))
         node = replace(node, listed_parents=frozenset(parents or ()))
+    if _is_gate(fields):
+        item.forbid(fields, ("rates", "initial"), "is for delayed nodes, and a gate is immediate")
+        return [replace(node, immediate=True, table=gates.gate_table(scope, name, item, fields))]
     if "table" in fields:
         item.forbid(fields, ("rates", "initial"), "is for delayed nodes, and a node with a 'table' is immediate")
-        return replace(node, immediate=True, table=_table(scope, name, fields["table"]))
+        return [replace(node, immediate=True, table=_table(scope, name, fields["table"]))]
     if "initial" in fields:
         read = _table if fields["initial"].is_list else lambda *arguments: (_outcome(*arguments),)
         node = replace(node, table=item.faults.attempt(read, scope, name, fields["initial"]) or node.table)
     elif "rates" not in fields:
         item.fail("give 'rates' for a delayed node, or a 'table' for an immediate one")
-    return _with_rates(scope, node, fields["rates"]) if "rates" in fields else node
+    return _with_rates(scope, node, fields["rates"]) if "rates" in fields else [node]
 
 
 def _table(scope: Scope, node: str, item: Item) -> tuple[Rule, ...]:
@@ -111,6 +135,7 @@ def _when(scope: Scope, fields: Fields) -> Expression | None:
 class _Timed(NamedTuple):
     pair: tuple[int, int]
     rule: Rule
+    duration: Duration | None = None
 
 
 class _Matrix(NamedTuple):
@@ -119,7 +144,7 @@ class _Matrix(NamedTuple):
     item: Item
 
 
-def _with_rates(scope: Scope, node: Node, item: Item) -> Node:
+def _with_rates(scope: Scope, node: Node, item: Item) -> list[Node]:
     read = each(partial(_rate_rule, scope, node.name), item.entries())
     matrices = [entry for entry in read if isinstance(entry, _Matrix)]
     # A matrix is a rule for every pair, but pairs that are 0 in every rule need none.
@@ -128,9 +153,12 @@ def _with_rates(scope: Scope, node: Node, item: Item) -> Node:
     }
     pairs.update(entry.pair for entry in read if isinstance(entry, _Timed))
     rates: dict[tuple[int, int], list[Rule]] = defaultdict(list)
+    clocked: dict[tuple[int, int], dict[int, Duration]] = defaultdict(dict)
     rows = []
     for entry in read:
         if isinstance(entry, _Timed):
+            if entry.duration:
+                clocked[entry.pair][len(rates[entry.pair])] = entry.duration
             rates[entry.pair].append(entry.rule)
         elif isinstance(entry, _Matrix):
             place = entry.item.place
@@ -142,27 +170,35 @@ def _with_rates(scope: Scope, node: Node, item: Item) -> Node:
     _refuse_shadowing(node, rates, item)
     moves = sorted((entry for entry in read if isinstance(entry, InstantMove)), key=lambda move: move.target)
     ordered = {pair: tuple(rates[pair]) for pair in sorted(rates)}
-    return replace(node, rates=ordered, instant_moves=tuple(moves), matrix_rows=tuple(rows))
+    node = replace(node, rates=ordered, instant_moves=tuple(moves), matrix_rows=tuple(rows))
+    return durations.with_clocks(scope, node, clocked)
 
 
 def _rate_rule(scope: Scope, node: str, item: Item) -> _Timed | _Matrix | InstantMove:
     fields = item.fields(schema.RATE_RULE)
-    if item.exactly_one(fields, "rate", "matrix") == "matrix":
+    families = [family for family in durations.RECORDS if family in fields]
+    if (kind := item.exactly_one(fields, "rate", "matrix", *families)) == "matrix":
         item.forbid(fields, ("from", "to"), "does not go with 'matrix', which covers every pair of states")
         when, rows = item.together(lambda: _when(scope, fields), lambda: _matrix(scope, node, fields["matrix"]))
         return _Matrix(when, rows, item)
     item.require(fields, "from", "to")
-    source, target, rate, when = item.together(
+
+    def pace() -> tuple[Duration | None, Expression | None]:
+        if kind != "rate":
+            return durations.read_duration(scope, kind, fields[kind])
+        return None, None if fields["rate"].is_infinity else scope.number(fields["rate"])
+
+    source, target, (duration, rate), when = item.together(
         lambda: scope.state(node, fields["from"]),
         lambda: scope.state(node, fields["to"]),
-        lambda: None if fields["rate"].is_infinity else scope.number(fields["rate"]),
+        pace,
         lambda: _when(scope, fields),
     )
     if source == target:
         item.fail("'from' and 'to' are the same state, and a jump changes the state")
     if rate is None:
         return InstantMove(source, target, when or ALWAYS, item.place)
-    return _Timed((source, target), Rule(when, (rate,), item.place))
+    return _Timed((source, target), Rule(when, (rate,), item.place), duration)
 
 
 def _matrix(scope: Scope, node: str, item: Item) -> list[list[Expression]]:
