@@ -60,9 +60,6 @@ __all__ = [
     "noisy_or",
     "or_gate",
     "rate",
-<<<<<<< ours
-    "weibull",
-=======
     "read_evidence",
->>>>>>> theirs
+    "weibull",
 ]

@@ -53,17 +53,12 @@ def read_evidence(
         return each(partial(read_observation, definition.scope), [*table[0], *entries])
 
     def actions() -> list[Action]:
-<<<<<<< ours
-        entries = fields["actions"].entries() if "actions" in fields else []
+        entries = [*table[1], *(fields["actions"].entries() if "actions" in fields else [])]
         timed = in_order(
             action
             for group in each(partial(read_actions, definition.model, definition.scope), entries)
             for action in group
         )
-=======
-        entries = [*table[1], *(fields["actions"].entries() if "actions" in fields else [])]
-        timed = in_order(action for group in each(partial(read_actions, definition.scope), entries) for action in group)
->>>>>>> theirs
         if not continuing and definition.parameters.keys() >= set(definition.scope.parameters):
             check_settings(definition.model, definition.parameters, timed, document.faults)
         return timed
