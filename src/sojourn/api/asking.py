@@ -166,6 +166,8 @@ class Questions:
             gradient={name: shaped(gradient[name].value) for name in names},
             gradient_error={name: shaped(gradient[name].error) for name in names},
             parameters={name: values[name] for name in names},
+            caveat=reply.caveat,
+            diagnostics=dict(reply.diagnostics or {}),
         )
 
     def _reply_by_entry(self, query: Query) -> tuple[Reply, dict[str, float]]:

@@ -24,6 +24,8 @@ def print_answers(answers: Mapping[str, Answer]) -> None:
         print_table(answer.table(MAX_ROWS))
         if answer.gradient:
             print_table(answer.gradient_table(MAX_ROWS))
+        for note in answer.notes:
+            say(f" {note}\n")
 
 
 def print_heading(name: str, title: str, engine: str) -> None:
@@ -44,7 +46,7 @@ def print_table(lines: Sequence[Sequence[str]]) -> None:
     (header, *rows), console = lines, Console(highlight=False)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in header:
-        table.add_column(Text(printable(heading)), style="dim" if heading == "error" else None, overflow="fold")
+        table.add_column(Text(printable(heading)), style="dim" if heading.endswith("error") else None, overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console.print(table)

@@ -17,14 +17,23 @@ def to_json(answers: Mapping[str, Answer]) -> str:
 
 
 def to_csv(answers: Mapping[str, Answer]) -> str:
-    """One row for each number. A derivative has its parameter in a last column, which is there only if needed."""
+    """One row for each number. The columns `derivative`, which names its parameter, and `caveat` come if needed."""
     rows = (
-        {"query": name, **cells(part.axes, labels), "value": value, "error": error, "engine": part.engine, **wrt}
+        {
+            "query": name,
+            **cells(part.axes, labels),
+            "value": value,
+            "error": error,
+            "engine": part.engine,
+            "derivative": by,
+            "caveat": part.caveat,
+        }
         for name, answer in answers.items()
-        for part, wrt in [(answer, {}), *((answer.derivative(p), {"derivative": p}) for p in answer.gradient)]
+        for part, by in [(answer, ""), *((answer.derivative(by), by) for by in answer.gradient)]
         for labels, value, error in part.rows()
     )
-    return csv_text([*COLUMNS, *["derivative"] * any(answer.gradient for answer in answers.values())], rows)
+    more = {"derivative": any(a.gradient for a in answers.values()), "caveat": any(a.caveat for a in answers.values())}
+    return csv_text([*COLUMNS, *(column for column, needed in more.items() if needed)], rows)
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_SHOWN_ROWS = 40
+SAMPLING_ENGINES = ("simulation", "gibbs")
 STATE_KINDS = ("state", "from", "to")
 
 
@@ -43,13 +44,17 @@ class Answer:
     value : float or ndarray
         An array has the axes in ``axes``: times or quantiles first, then the states of each node.
     error : float or ndarray
-        An estimated bound on the absolute error of each value.
+        An estimated bound on the absolute error of each value, or from a sampling engine its standard error.
     engine : str
         The engine that gave it.
     gradient, gradient_error : dict
         If ``sensitivity`` was asked for, each parameter's derivative and its error, in the shape of `value`.
     parameters : dict
         The values at which those derivatives were taken.
+    caveat : str
+        Why the error misses the tolerance, if it does.
+    diagnostics : dict
+        The engine's figures about its own work.
     """
 
     value: Any
@@ -65,6 +70,18 @@ class Answer:
     gradient: Mapping[str, Any] = field(default_factory=dict)
     gradient_error: Mapping[str, Any] = field(default_factory=dict)
     parameters: Mapping[str, float] = field(default_factory=dict)
+    caveat: str = ""
+    diagnostics: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def error_name(self) -> str:
+        return "standard error" if self.engine in SAMPLING_ENGINES else "error"
+
+    @property
+    def notes(self) -> list[str]:
+        """The caveat and the diagnostics, as lines of text."""
+        figures = ", ".join(f"{name} {value:.6g}" for name, value in self.diagnostics.items())
+        return [line for line in (self.caveat and f"Caveat: {self.caveat}", figures) if line]
 
     @property
     def elasticity(self) -> dict[str, Any]:
@@ -151,8 +168,19 @@ class Answer:
             return dict(zip(axes[0].labels, entries, strict=True)) if axes[0].kind == "state" else entries
 
         lists = self._mapped(lambda data: nested(np.asarray(data).tolist(), self.axes))
-        slopes = {"gradient": lists.gradient, "gradient_error": lists.gradient_error} if self.gradient else {}
-        return {"value": lists.value, "error": lists.error, "engine": self.engine, **slopes}
+        figures = {name: value if math.isfinite(value) else str(value) for name, value in self.diagnostics.items()}
+        more = {
+            "gradient": lists.gradient,
+            "gradient_error": lists.gradient_error,
+            "caveat": self.caveat,
+            "diagnostics": figures,
+        }
+        return {
+            "value": lists.value,
+            "error": lists.error,
+            "engine": self.engine,
+            **{k: v for k, v in more.items() if v},
+        }
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a curve over time with the evidence marked, or else bars or the number. Returns the axes."""
@@ -164,7 +192,7 @@ class Answer:
         """A header and up to `most` rows of text, with the middle left out."""
         count, shape = np.size(self.value), np.shape(self.value)
         kept = range(count) if count <= most else [*range(most // 2), -1, *range(count - most // 2, count)]
-        lines = [[*(axis.name for axis in self.axes), "value", "error"]]
+        lines = [[*(axis.name for axis in self.axes), "value", self.error_name]]
         for flat in kept:
             if flat < 0:
                 lines.append(["..."] * len(lines[0]))
@@ -177,17 +205,21 @@ class Answer:
     def gradient_table(self, most: int = MAX_SHOWN_ROWS) -> list[list[str]]:
         """The same for the derivatives, with up to `most` rows for each."""
         rows = ([name, *row] for name in self.gradient for row in self.derivative(name).table(most)[1:])
-        return [["parameter", *(axis.name for axis in self.axes), "derivative", "error"], *rows]
+        return [["parameter", *(axis.name for axis in self.axes), "derivative", self.error_name], *rows]
 
     def __repr__(self) -> str:
-        lines, slopes = self.table(), [aligned(self.gradient_table())] if self.gradient else []
+        lines, rest = self.table(), [aligned(self.gradient_table())] * bool(self.gradient) + self.notes
         if not self.axes:
-            return "\n".join([f"{self.title} = {lines[1][0]} ± {lines[1][1]} ({self.engine})", *slopes])
-        return "\n".join([f"{self.title} ({self.engine})", aligned(lines), *slopes])
+            return "\n".join([f"{self.title} = {lines[1][0]} ± {lines[1][1]} ({self.engine})", *rest])
+        return "\n".join([f"{self.title} ({self.engine})", aligned(lines), *rest])
 
     def _repr_html_(self) -> str:
         slopes = as_html("derivatives", self.gradient_table()) if self.gradient else ""
-        return as_html(f"{self.title} ({self.engine})", self.table()) + slopes
+        return (
+            as_html(f"{self.title} ({self.engine})", self.table())
+            + slopes
+            + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        )
 
 
 def cells(axes: Sequence[Axis], labels: Sequence[Any]) -> dict[str, str]:

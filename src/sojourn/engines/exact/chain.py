@@ -18,7 +18,7 @@ from sojourn.markov.flow import Flow, Method
 from sojourn.markov.generator import Generator
 from sojourn.markov.long_run import LongRun
 from sojourn.markov.numbers import Array, LinearMap, M
-from sojourn.markov.operators import Operator, Part, assemble
+from sojourn.markov.operators import Identity, Operator, Part, assemble
 from sojourn.model.expressions import Expression, InStates, Values
 from sojourn.model.nodes import Jump, RewardTerm
 
@@ -76,7 +76,7 @@ class Chain(Generic[M]):
     def _generator(self, stretch: Stretch, until: Expression | None) -> Generator:
         if until is not None:
             return self.flow(stretch).generator.confined(~self.holds(until, stretch))
-        rates, blocked = self._jumps(stretch, ())
+        rates, blocked = self.jumps(stretch, ())
         exits = self.space.exits(stretch.parameters).reshape(self.space.shape)
         return Generator(rates, self.spread(exits, stretch), self._allowed(stretch), blocked)
 
@@ -91,7 +91,7 @@ class Chain(Generic[M]):
     def _members(self, node: str, sets: Iterable[frozenset[int]]) -> Array:
         return np.stack([InStates(node, states).evaluate(self.space.columns, {}) for states in sets])
 
-    def _jumps(self, stretch: Stretch, required: Iterable[Jump]) -> tuple[Operator, Array | None]:
+    def jumps(self, stretch: Stretch, required: Iterable[Jump]) -> tuple[Operator, Array | None]:
         """The jumps that are all of `required` and that the stretch permits; and each state's rate of those it bans."""
         n, size, jumps = self.space.size, self.size(stretch), self.space.jumps(stretch.parameters)
         self._require_room(stretch)
@@ -141,7 +141,7 @@ class Chain(Generic[M]):
             case Weigh():
                 return self._weighing(event, weights or event.alternatives.weights)
             case Force():
-                return Step.of(self._jumps(event.stretch, event.jumps)[0])
+                return Step.of(self.jumps(event.stretch, event.jumps)[0])
             case Watch():
                 return Step(
                     lambda v: np.stack([v.reshape(-1, n), np.zeros((v.size // n, n))], axis=1).ravel(),
@@ -182,7 +182,7 @@ class Chain(Generic[M]):
 
     def signs(self, terms: Sequence[RewardTerm], parameters: Values) -> set[int]:
         """Which of +1 and -1 the terms take. Each is summed apart, since vectors hold no negative numbers."""
-        values = [self._dwelling(terms, parameters), *(self._value(term, parameters) for term in terms if term.jump)]
+        values = [self._dwelling(terms, parameters), *(self.value(term, parameters) for term in terms if term.jump)]
         return {sign for sign in (1, -1) for value in values if (sign * value > 0).any()}
 
     def per_time(self, terms: Sequence[RewardTerm], sign: int, stretch: Stretch) -> Array:
@@ -195,14 +195,20 @@ class Chain(Generic[M]):
         """The rate of each jump times what it earns."""
         parts = []
         for term in terms:
-            if term.jump and (amounts := np.maximum(sign * self._value(term, stretch.parameters), 0.0)).any():
-                parts.append(Part(self._jumps(stretch, (*forced, term.jump))[0], left=self.spread(amounts, stretch)))
+            if term.jump and (amounts := np.maximum(sign * self.value(term, stretch.parameters), 0.0)).any():
+                parts.append(Part(self.jumps(stretch, (*forced, term.jump))[0], left=self.spread(amounts, stretch)))
         return assemble((self.size(stretch),) * 2, parts)
 
-    def _dwelling(self, terms: Sequence[RewardTerm], parameters: Values) -> Array:
-        return reduce(np.add, (self._value(term, parameters) for term in terms if not term.jump), np.zeros(()))
+    def earning(self, terms: Sequence[RewardTerm], sign: int, stretch: Stretch) -> Operator:
+        """The rate at which each state earns, by the state that the path is then in."""
+        shape = (self.size(stretch),) * 2
+        dwelling = Part(Identity(shape), left=self.per_time(terms, sign, stretch))
+        return assemble(shape, [dwelling, Part(self.per_jump(terms, sign, stretch))])
 
-    def _value(self, term: RewardTerm, parameters: Values) -> Array:
+    def _dwelling(self, terms: Sequence[RewardTerm], parameters: Values) -> Array:
+        return reduce(np.add, (self.value(term, parameters) for term in terms if not term.jump), np.zeros(()))
+
+    def value(self, term: RewardTerm, parameters: Values) -> Array:
         columns = self.space.columns
         value = np.where(term.when.evaluate(columns, parameters), term.value.evaluate(columns, parameters), 0.0)
         if not np.isfinite(value).all():

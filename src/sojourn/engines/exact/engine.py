@@ -16,7 +16,7 @@ from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
-from sojourn.markov.numbers import Tolerance
+from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
 from sojourn.queries.questions import AtTimes, FirstPassage, LogLikelihood, Measure, Query
 
@@ -43,7 +43,8 @@ class ExactEngine:
         self._checked: set[Values] = set()
 
     def answer(self, query: Query) -> Reply:
-        return answered(query, self.options.tolerance, self.observations, partial(self._result, query))
+        result, gradient = partial(self._result, query), partial(self._gradient, query)
+        return answered(query, self.options.tolerance, self.observations, result, gradient)
 
     def check(self) -> None:
         """Also refuses instant moves that never settle, even among nodes that no observation bears on."""
@@ -66,6 +67,23 @@ class ExactEngine:
         if split and (result := combined(split, solver, parameters, points)):
             return result
         return solver(nodes, stop=self.stop(measure, nodes)).solve(lambda p: compute(self.model, p, measure, points))
+
+    def _gradient(self, query: Query, points: Array, answers: Result) -> Result:
+        """In the shape of the answers, with a last axis for the parameters."""
+        from sojourn.engines.exact.gradients import Gradients
+
+        measure, parameters = query.measure, self.parameters.replacing(query.settings)
+
+        def within(nodes: Nodes) -> Array:
+            return np.array(
+                self.solver(nodes, parameters, self.stop(measure, nodes)).solve(
+                    lambda p: Gradients(self.model, p, query.sensitivity, self.actions).of(measure, points, answers)
+                )
+            )
+
+        if isinstance(measure, LogLikelihood):
+            return Result(*sum(map(within, self.observed_parts), np.zeros((3, 1, len(query.sensitivity)))))
+        return Result(*within(self.structure.bearing_on(measure.nodes) if self.reduces else self.whole))
 
     def split(self, measure: Measure, nodes: Nodes) -> Split | None:
         if self.reduces and isinstance(measure, AtTimes) and self.structure.size(nodes) > WORTH_REDUCING:
@@ -110,7 +128,11 @@ class ExactEngine:
 
 
 def answered(
-    query: Query, tolerance: Tolerance, observations: Sequence[Observation], result_at: Callable[[Array], Result]
+    query: Query,
+    tolerance: Tolerance,
+    observations: Sequence[Observation],
+    result_at: Callable[[Array], Result],
+    gradient_at: Callable[[Array, Result], Result] | None = None,
 ) -> Reply:
     """The answer in the shape and order of the query's points, if it meets the tolerance."""
     if isinstance(query.measure, LogLikelihood) and (stated := next((o for o in observations if o.is_uncertain), None)):
@@ -121,12 +143,24 @@ def answered(
         )
     asked = query.measure.points
     points, order = np.unique(asked, return_inverse=True) if asked.ndim else (asked[None], 0)
-    result = result_at(points)
+    result = _held(query, tolerance, "the answer", result_at(points))
+    gradient = {}
+    if query.sensitivity and gradient_at:
+        by_name = np.moveaxis(np.array(gradient_at(points, result)), -1, 0)
+        for name, table in zip(query.sensitivity, by_name, strict=True):
+            value, error, _ = _held(query, tolerance, f"the derivative by {name}", Result(*table))
+            gradient[name] = Estimate(value[order] + 0.0, error[order])
+    return Reply(result.value[order], result.error[order], "exact", gradient)
+
+
+def _held(query: Query, tolerance: Tolerance, what: str, result: Result) -> Result:
+    if np.isnan(result.value).any():
+        raise ComputationError(str(Fault(query.place, f"{what} does not exist")))
     if not result.meets(tolerance):
         worst = np.argmax(np.nan_to_num(result.error / tolerance.allowed(result.size), nan=np.inf))
         message = (
-            f"the answer is {result.value.flat[worst]:.10g} with an error of up to {result.error.flat[worst]:.2g}, "
+            f"{what} is {result.value.flat[worst]:.10g} with an error of up to {result.error.flat[worst]:.2g}, "
             "which misses the tolerance. Loosen 'tolerance', or set 'absolute_tolerance'"
         )
         raise ComputationError(str(Fault(query.place, message)))
-    return Reply(result.value[order], result.error[order], "exact")
+    return result

@@ -11,7 +11,6 @@ from sojourn.engines.exact.posterior import Posterior
 from sojourn.evidence.timeline import Stretch
 from sojourn.markov.curves import trace
 from sojourn.markov.numbers import Array, Estimate, M, stacked
-from sojourn.markov.operators import Identity, Part, assemble
 from sojourn.markov.readout import Groups, Readout, Weights
 from sojourn.model.expressions import Expression
 from sojourn.model.nodes import RewardTerm
@@ -95,8 +94,7 @@ def _accrual(
     if any(term.jump for term in terms):
         if not past and (future := posterior.future(index)):
             # Later evidence changes how likely each jump is, so the backward vector is read where the jump lands.
-            earning = [Part(Identity((size, size)), left=weights), Part(chain.per_jump(terms, sign, stretch))]
-            future = replace(future, lift=assemble((size, size), earning))
+            future = replace(future, lift=chain.earning(terms, sign, stretch))
             everything = Groups(np.zeros(size, np.uint8), 1)
             for rows in trace(future.flow, posterior.forward(index), posterior.times[index], times, everything, future):
                 yield rows[:, 0].over(posterior.total(), tolerance)

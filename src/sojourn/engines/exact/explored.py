@@ -1,8 +1,11 @@
 """The space of the tangible states that a search has found."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from sojourn.engines.exact.explorer import Explorer, Rows
+from sojourn.engines.exact.slopes import Slopes, TapeSlopes, Weights
 from sojourn.engines.exact.space import Space
 from sojourn.engines.exact.vanishing import Links, Trap, followed, joined, resolved
 from sojourn.errors import InputError
@@ -45,6 +48,11 @@ class ExploredSpace(Space):
 
     def action(self, effect: Effect, parameters: Values) -> Operator:
         return self._edges(self.acted[effect], parameters)
+
+    def slopes(self, of: Weights, parameters: Values, names: Sequence[str]) -> Iterable[Slopes]:
+        links = self.acted[of] if isinstance(of, Effect) else self.timed if of == "jumps" else self.start
+        tape = self._recent.get(("slopes", parameters, tuple(names)), lambda: TapeSlopes(self.tape, parameters, names))
+        return tape.along(*links)
 
     def _jumps(self, parameters: Values) -> Operator:
         return self._edges(self.timed, parameters)

@@ -12,6 +12,7 @@ from sojourn.engines.exact.tape import UNIT, Lookup, Tape
 from sojourn.engines.exact.vanishing import Links
 from sojourn.evidence.actions import Effect
 from sojourn.model import rules
+from sojourn.model.derivatives import rule_slopes
 from sojourn.model.expressions import Array, Columns, Expression, Parameters, Values
 from sojourn.model.nodes import Model, Node, Rule, mentioned
 
@@ -198,7 +199,8 @@ class Explorer:
                 if pair is None
                 else partial(_rate, self.model, node_rules)
             )
-            self.lookups[node.name, pair] = Lookup(self.tape, sizes, len(node_rules[0].values), compute)
+            slopes = partial(rule_slopes, node_rules, pair is None)
+            self.lookups[node.name, pair] = Lookup(self.tape, sizes, len(node_rules[0].values), compute, slopes)
         return self.lookups[node.name, pair]
 
     def _regime(self, paths: Paths) -> Parameters:

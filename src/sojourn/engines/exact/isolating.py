@@ -12,7 +12,7 @@ from sojourn.model.expressions import ALWAYS, ONE, InStates
 from sojourn.model.nodes import Jump, Node, RewardTerm
 from sojourn.queries.questions import Isolated, Mean, Total
 
-Solve = Callable[[Mean | Total, Array], tuple[Array, Array, Array]]
+Solve = Callable[[Mean | Total, Array], tuple[Array, Array, Array] | Array]
 """The value, error and size of a measure at some times. Axes after the first are carried along."""
 
 

@@ -11,6 +11,7 @@ from sojourn.engines.exact import expectations, isolating
 from sojourn.engines.exact.likelihood import is_probability, log_likelihood
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.quantiles import quantiles
+from sojourn.engines.exact.space import Space
 from sojourn.engines.exact.tallies import Integral, Passage
 from sojourn.errors import ComputationError
 from sojourn.markov.numbers import Array, Estimate, Tolerance
@@ -54,11 +55,9 @@ def compute(model: Model, posterior: Posterior[Any], measure: Measure, points: A
         case Probability():
             return Result.of(expectations.probability(posterior, measure.condition, points, measure.past))
         case Distribution():
-            sizes = [len(model.nodes[name].states) for name in measure.of]
-            labels = np.zeros((), np.min_scalar_type(math.prod(sizes)))
-            for name, size in zip(measure.of, sizes, strict=True):
-                labels = labels * size + posterior.chain.space.columns[name]
-            return Result.of(expectations.distribution(posterior, labels, math.prod(sizes), points, measure.past))
+            labels = joint_labels(model, posterior.chain.space, measure.of)
+            count = math.prod(len(model.nodes[name].states) for name in measure.of)
+            return Result.of(expectations.distribution(posterior, labels, count, points, measure.past))
         case Mean():
             gains, losses = _by_sign(
                 posterior,
@@ -85,6 +84,15 @@ def compute(model: Model, posterior: Posterior[Any], measure: Measure, points: A
             as_it_is = result.meets(posterior.chain.method.tolerance) or is_probability(posterior)
             return result if as_it_is else result._replace(size=result.size + 1)
     raise TypeError(measure)
+
+
+def joint_labels(model: Model, space: Space, nodes: tuple[str, ...]) -> Array:
+    """The number of each state's combination of these nodes' states."""
+    sizes = [len(model.nodes[name].states) for name in nodes]
+    labels = np.zeros((), np.min_scalar_type(math.prod(sizes)))
+    for name, size in zip(nodes, sizes, strict=True):
+        labels = labels * size + space.columns[name]
+    return labels
 
 
 def _by_sign(

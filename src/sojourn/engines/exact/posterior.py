@@ -128,13 +128,13 @@ class Posterior(Generic[M]):
     def cross(self, event: Event, vector: M, backward: bool = False) -> M:
         if not is_uncertain(event):
             return self.chain.step(event).apply(vector, backward)
-        log_weights = self._weights.get(id(event), np.zeros(len(event.alternatives.sets)))
-        parts = (
-            self._alternative(event, i, vector, backward).decayed(-w)
-            for i, w in enumerate(log_weights)
-            if w > -math.inf
-        )
-        return reduce(add, parts)
+        return reduce(add, (self.chosen(event, i, vector, backward) for i in range(len(event.alternatives.sets))))
+
+    def chosen(self, event: Weigh, index: int, vector: M, backward: bool = False) -> M:
+        """Across an uncertain observation, on the paths that take one alternative."""
+        log_weight = self._weights[id(event)][index] if self._weights else 0.0
+        crossed = self._alternative(event, index, vector, backward)
+        return crossed.decayed(-log_weight) if log_weight > -math.inf else self.number(np.zeros(crossed.values.size))
 
     def _alternative(self, event: Weigh, index: int, vector: M, backward: bool = False) -> M:
         only = tuple(float(i == index) for i in range(len(event.alternatives.sets)))

@@ -50,15 +50,18 @@ class Tally(Generic[M]):
     def stopped_earnings(self, first: M, stopped: Array) -> M | None:
         return None
 
+    def stopped(self, stretch: Stretch) -> Array:
+        return np.zeros(self.chain.size(stretch), bool) if self.until is None else self.chain.holds(self.until, stretch)
+
     def rows(self, times: Array) -> Iterator[M]:
         """The weights of the two vectors at finite times, in blocks of rows."""
         for index, within in self.posterior.by_stretch(times):
-            flow, size = self._flow(index), self.chain.size(self.posterior.moments[index].stretch)
+            flow, size = self.flow(index), self.chain.size(self.posterior.moments[index].stretch)
             if future := self.posterior.future(index):
                 both = [Part(Identity((size, size))), Part(Identity((size, size)), row=size)]
                 future = replace(future, lift=assemble((2 * size, size), both))
             halves = Groups((np.arange(flow.generator.size) >= size).view(np.uint8), 2)
-            yield from trace(flow, self.pairs[index - self.first_index], self._since(index), within, halves, future)
+            yield from trace(flow, self.pairs[index - self.first_index], self.since(index), within, halves, future)
 
     def endless_rate(self) -> Estimate:
         """The rate of earning in the long run."""
@@ -79,10 +82,10 @@ class Tally(Generic[M]):
         pair = self.pairs[len(self.posterior.moments) - 1 - self.first_index]
         return self.posterior.moments[-1].stretch, pair[:-1], pair[-1:]
 
-    def _since(self, index: int) -> float:
+    def since(self, index: int) -> float:
         return max(self.start, self.posterior.times[index])
 
-    def _flow(self, index: int) -> Flow[M]:
+    def flow(self, index: int) -> Flow[M]:
         stretch, summed = self.posterior.moments[index].stretch, index >= self.posterior.last_informative
 
         def make() -> Flow[M]:
@@ -94,7 +97,7 @@ class Tally(Generic[M]):
 
     def _next(self, offset: int, pair: M) -> M:
         index, posterior = self.first_index + offset, self.posterior
-        pair = self._flow(index - 1).advance(pair, posterior.times[index] - self._since(index - 1))
+        pair = self.flow(index - 1).advance(pair, posterior.times[index] - self.since(index - 1))
         size = self.chain.size(posterior.moments[index - 1].stretch)
         first, second = pair[:size], pair[size:]
         for event in posterior.moments[index].events:
@@ -110,7 +113,7 @@ class Tally(Generic[M]):
         if summed:
             second = second.total()
         if self.until is not None:
-            stopped = self.chain.holds(self.until, self.posterior.moments[index].stretch)
+            stopped = self.stopped(self.posterior.moments[index].stretch)
             if earned := self.stopped_earnings(first, stopped):
                 second = second + (earned.total() if summed else earned)
             first = first.times(~stopped)
@@ -133,9 +136,7 @@ class Integral(Tally[M]):
         super().__init__(posterior, start, until, (terms, sign, until))
 
     def coupling(self, stretch: Stretch) -> Operator:
-        shape = (self.chain.size(stretch),) * 2
-        dwelling = Part(Identity(shape), left=self.chain.per_time(self.terms, self.sign, stretch))
-        return assemble(shape, [dwelling, Part(self.chain.per_jump(self.terms, self.sign, stretch))])
+        return self.chain.earning(self.terms, self.sign, stretch)
 
     def forced_earnings(self, event: Force, first: M) -> M | None:
         def make() -> Step:

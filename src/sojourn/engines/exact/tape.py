@@ -1,7 +1,7 @@
 """How each rate of an explored space follows from the parameters, so that new values need no new search."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,16 +14,26 @@ UNIT = 0
 MAX_INDEXED_COMBINATIONS = 2**16
 
 
+Differentiate = Callable[[Columns, Parameters, Container[str]], Mapping[str, list[Array]]]
+"""For those of some parameters that the numbers use, the derivative of each number."""
+
+
 class Lookup:
     """Numbers, `width` at a time, that depend on the parameters and on the states of some nodes."""
 
     def __init__(
-        self, tape: "Tape", sizes: Mapping[str, int], width: int, compute: Callable[[Columns, Parameters], list[Array]]
+        self,
+        tape: "Tape",
+        sizes: Mapping[str, int],
+        width: int,
+        compute: Callable[[Columns, Parameters], list[Array]],
+        differentiate: Differentiate,
     ) -> None:
         self.tape = tape
         self.sizes = sizes
         self.width = width
         self.compute = compute
+        self.differentiate = differentiate
         self.slots: list[Array] = []
         self.cases: dict[str, list[Array]] = {name: [] for name in sizes}
         combinations = math.prod(sizes.values())
@@ -43,11 +53,19 @@ class Lookup:
         return self.known[codes]
 
     def fill(self, values: Array, parameters: Parameters) -> None:
-        if self.slots:
-            slots = np.concatenate(self.slots)
-            columns = {name: np.concatenate(cases) for name, cases in self.cases.items()}
+        for slots, columns in self._met():
             for offset, numbers in enumerate(self.compute(columns, parameters)):
                 values[slots + offset] = numbers
+
+    def slopes(
+        self, parameters: Parameters, names: Container[str]
+    ) -> Iterator[tuple[Array, Mapping[str, list[Array]]]]:
+        """First slots, and the derivatives of their numbers."""
+        return ((slots, self.differentiate(columns, parameters, names)) for slots, columns in self._met())
+
+    def _met(self) -> Iterator[tuple[Array, Columns]]:
+        if self.slots:
+            yield np.concatenate(self.slots), {name: np.concatenate(cases) for name, cases in self.cases.items()}
 
     def _new(self, columns: Columns, rows: Array) -> Array:
         self.slots.append(self.tape.allocate(rows.size * self.width)[:: self.width])
