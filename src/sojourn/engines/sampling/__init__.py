@@ -1,0 +1,1 @@
+"""The engines that sample paths, over one flat form of the network."""

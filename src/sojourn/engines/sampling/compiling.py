@@ -1,0 +1,33 @@
+"""How the sampling kernels are compiled.
+
+They allocate nothing, so they can do without reference counting, which would otherwise cost more than a jump does.
+"""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py")))
+
+
+def inlined(function: F) -> F:
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def called(function: F) -> F:
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def entry(function: F) -> F:
+    """A kernel that Python calls. It is kept on disk, under a name that changes with the files that it inlines."""
+    function.__qualname__ += f"_{_SHARED:08x}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)

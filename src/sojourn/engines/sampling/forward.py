@@ -1,0 +1,93 @@
+"""Whole paths, written down jump by jump."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn import memory, progress
+from sojourn.engines.sampling import layout
+from sojourn.engines.sampling.crowd import Crowd, Fault, explained
+from sojourn.engines.sampling.layout import Scratch
+from sojourn.engines.sampling.program import READING, Assembler, Op, Program
+from sojourn.engines.sampling.setting import Setting
+from sojourn.engines.sampling.workers import in_order
+from sojourn.model.expressions import Array
+
+EVENTS_PER_CHUNK = 200_000
+WAY_OUT = "Draw fewer paths, or shorter ones"
+
+
+class Paths(NamedTuple):
+    """The state of each node of each path at time 0, and every change after it, by path and then by time."""
+
+    starts: Array
+    events: Array
+    log_weights: Array
+
+    def taken(self, chosen: Array) -> "Paths":
+        """Copies of these paths, numbered in their order."""
+        bounds = np.searchsorted(self.events["path"], np.arange(len(self.starts) + 1))
+        counts = np.diff(bounds)[chosen]
+        events = self.events[np.repeat(bounds[chosen] - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())]
+        events["path"] = np.repeat(np.arange(chosen.size), counts)
+        return Paths(self.starts[chosen], events, self.log_weights[chosen])
+
+
+def recording(assembler: Assembler, until: float) -> Program:
+    assembler.add(READING, Op(0.0, layout.READ_NODES, column=assembler.new_columns(len(assembler.setting.model.nodes))))
+    assembler.needed_until = max(assembler.needed_until, until)
+    return assembler.program()
+
+
+def recorded(
+    setting: Setting, program: Program, count: int, seed: np.random.SeedSequence, executor: Executor | None
+) -> Paths:
+    """Batches grow, so that the paths so far tell how to cut the next into chunks, and whether all will fit."""
+    parts: list[Paths] = []
+    done = entries = 0
+    while done < count:
+        each = max(entries / max(done, 1), program.machine.nodes)
+        memory.require(2 * each * count * layout.EVENT.itemsize, f"{count:,} paths", WAY_OUT)
+        end = min(count, max(8, 64 * done))
+        size = max(1, min(int(EVENTS_PER_CHUNK / each), -(-(end - done) // 8)))
+        firsts = range(done, end, size)
+        chunks = (
+            partial(_chunk, program, first, min(size, end - first), int(1.1 * each * size), stream, memory.allowance())
+            for first, stream in zip(firsts, seed.spawn(len(firsts)), strict=True)
+        )
+        try:
+            for part in in_order(executor, chunks):
+                parts.append(part)
+                done, entries = done + len(part.starts), entries + part.events.size
+                progress.report("Drawing paths", done, count)
+        except Fault as fault:
+            raise explained(fault, setting) from None
+    return joined(parts)
+
+
+def joined(parts: Sequence[Paths]) -> Paths:
+    starts, events, log_weights = zip(*parts, strict=True)
+    return Paths(np.concatenate(starts), _end_to_end(events), np.concatenate(log_weights))
+
+
+def _end_to_end(events: Sequence[Array]) -> Array:
+    """As bytes, which NumPy copies several times as fast as records."""
+    return np.concatenate([part.view(np.uint8) for part in events]).view(layout.EVENT)
+
+
+def _chunk(program: Program, first: int, count: int, room: int, seed: np.random.SeedSequence, most: float) -> Paths:
+    nodes = program.machine.nodes
+    crowd = Crowd(program, count, Scratch.of(program.machine, seed, room + 4 * nodes))
+    reached = 0
+    while (reached := crowd.step(reached)) < count:
+        scratch = crowd.scratch
+        if scratch.logged[0] + 2 * nodes > scratch.log.size:
+            with memory.capped(most):
+                memory.require(8 * scratch.log.nbytes, "the jumps of these paths", WAY_OUT)
+            crowd.scratch = scratch._replace(log=_end_to_end([scratch.log, scratch.log]))
+    events = crowd.scratch.log[: crowd.scratch.logged[0]]
+    events["path"] += first
+    return Paths(crowd.out[:, -nodes:].astype(np.int32), events, crowd.paths["log_weight"])

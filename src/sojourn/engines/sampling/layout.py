@@ -1,0 +1,90 @@
+"""The records that kernels work on. They hold numbers only, so one compiled kernel serves every model."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.model.expressions import Array
+
+
+def _record(whole: str, real: str = "") -> np.dtype[np.void]:
+    fields = [*((name, "f8") for name in real.split()), *((name, "i4") for name in whole.split())]
+    return np.dtype(fields, align=True)
+
+
+DELAYED, DRAWN, GATE, METER, GUIDE, PLAIN = range(6)
+"""The kinds of cell. A cell reads a row of a table, which the states of other cells pick.
+
+A delayed node's row is its exit rate, its rate to each state, and the target of its instant move or -1. A drawn cell's
+row holds probabilities, a gate's its state, and a meter's a value that a query needs. A guide's row holds the factors
+that steer a cluster of nodes. A plain cell reads nothing: it is set from outside.
+"""
+
+CELL = _record(
+    "kind size first_link last_link first last first_meter last_meter memory direct guide slot aim aim_slot"
+)
+"""`first` to `last` index `ints`: what a delayed node's jump redraws, or a guide's members. A node is `direct` if
+nothing can move it again within the same jump, so that a move which the evidence bans need not be tried. A meter is
+`direct` if it accrues over time."""
+
+LINK = _record("reader kind shifts")
+"""The reader's index holds `ints[shifts + state]` for the state of the cell that the link leaves."""
+
+NOW = _record("state index before rule dirty due", "value since total first")
+"""A cell on one path. `before` is -1 unless the jump under way has moved it. `rule` is where the table of the evidence
+in force begins (for a guide, that of its phase), or -1. The real fields are a meter's."""
+
+PATH = _record(
+    "op aim_op atom waiting moved dirty fault", "time log_weight aim sign work"
+)
+"""`aim` is the time at which the path is to meet a rare goal. `waiting` counts the reasons to go on jumping."""
+
+OP = _record("kind cell first last column", "time")
+EVENT = _record("path node state", "time")
+
+BEGIN, DRAW, WEIGH, RULE, FORCE, ACT, SETTLE, COMMIT, RELEASE, AIM = range(10)
+RESET, READ_VALUE, READ_STATE, READ_TOTAL, READ_REACHED, READ_WAIT, READ_WEIGHT, READ_NODES = range(10, 18)
+
+LEVEL, ENTRY = -1, -2
+"""What a meter gains at an aim: its value, or 1 on first holding. Otherwise it pays for the jumps of a node."""
+
+UNDEFINED, RESTLESS, FULL, STUCK = range(1, 5)
+"""Faults."""
+
+
+class Machine(NamedTuple):
+    """A network with its timeline. Nothing in it changes as paths are drawn."""
+
+    cells: Array
+    links: Array
+    ints: Array
+    table: Array
+    truth: Array
+    """The table that paths are weighted for, where that is not the one that they are drawn from."""
+    factors: Array
+    ops: Array
+    aims: Array
+    """Ops whose times count from a path's aim."""
+    blank: Array
+    nodes: int
+    steered: bool
+    instant: bool
+
+
+class Scratch(NamedTuple):
+    stack: Array
+    moved: Array
+    dirty: Array
+    random: Array
+    log: Array
+    logged: Array
+
+    @classmethod
+    def of(cls, machine: Machine, seed: np.random.SeedSequence, events: int = 0) -> "Scratch":
+        stack, moved, dirty = np.zeros((3, machine.cells.size + 1), np.int32)
+        return cls(stack, moved, dirty, seed.generate_state(1, np.uint64), np.empty(events, EVENT), np.zeros(1, int))
+
+
+def leaves(machine: Machine) -> int:
+    """Of the binary tree that sums the nodes' exit rates."""
+    return 1 << max(1, machine.nodes - 1).bit_length()
