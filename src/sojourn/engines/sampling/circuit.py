@@ -77,6 +77,8 @@ class Circuit:
         self.inputs: list[tuple[int, ...]] = []
         self.rows: dict[int, Array] = {}
         """The table of each node, and of each start, with an axis for each input."""
+        self.counted: dict[int, list[Array]] = {}
+        """For each counter, the states in which each of its inputs counts."""
         self._derived: dict[Any, str] = {}
         self._strides: dict[tuple[int, int], int] = {}
         for name, node in model.nodes.items():
@@ -99,7 +101,7 @@ class Circuit:
         other = copy(self)
         for name in ("table", "ints", "number", "kinds", "sizes", "indices", "states", "links", "inputs", "_derived"):
             setattr(other, name, getattr(self, name).copy())
-        other._strides, other.rows = self._strides.copy(), self.rows.copy()
+        other._strides, other.rows, other.counted = self._strides.copy(), self.rows.copy(), self.counted.copy()
         return other
 
     def cell(self, kind: int, size: int, name: str = "") -> int:
@@ -132,7 +134,7 @@ class Circuit:
         expressions = [e for rule in node.table for e in rule.expressions]
 
         def compute(at: Evaluate, _: Columns) -> list[Array]:
-            chances = _probabilities(node.table, at)
+            chances = lenient_probabilities(node.table, at)
             if node.immediate and node.is_certain and node.initial_parents and not np.isnan(chances).any():
                 self.kinds[number] = layout.GATE
                 return [np.argmax(chances, axis=0)]
@@ -148,7 +150,7 @@ class Circuit:
         def compute(at: Evaluate, columns: Columns) -> list[Array]:
             own, rates, instant = columns[node.name], [np.zeros(())] * len(node.states), np.asarray(-1.0)
             for (source, target), pair_rules in node.rates.items():
-                rates[target] = np.where(own == source, _rate(pair_rules, at), rates[target])
+                rates[target] = np.where(own == source, lenient_rate(pair_rules, at), rates[target])
             for move in reversed(node.instant_moves):
                 instant = np.where((own == move.source) & at(move.when), move.target, instant)
             return [reduce(np.add, rates), *rates, instant]
@@ -241,7 +243,8 @@ class Circuit:
             self._derived[conditions] = f"\0{cell}"
             for condition in conditions:
                 source = self.number[condition.node]
-                holds = [state in condition.states for state in range(self.sizes[source])]
+                holds = condition.evaluate({condition.node: np.arange(self.sizes[source])}, {}).astype(int)
+                self.counted.setdefault(cell, []).append(holds)
                 self.links.append(Link(source, cell, self.ints.add(holds)))
                 self.states[cell] += holds[self.states[source]]
             self.inputs[cell] = tuple(self.number[condition.node] for condition in conditions)
@@ -258,7 +261,7 @@ class Circuit:
         return found
 
 
-def _rate(rules: Sequence[Rule], at: Evaluate) -> Array:
+def lenient_rate(rules: Sequence[Rule], at: Evaluate) -> Array:
     """Not a number where the rules are at fault, which matters only if a path gets there: counters can be combined in
     ways that their inputs never give."""
     total, covered = np.asarray(0.0), np.asarray(False)
@@ -269,7 +272,7 @@ def _rate(rules: Sequence[Rule], at: Evaluate) -> Array:
     return total
 
 
-def _probabilities(rules: Sequence[Rule], at: Evaluate) -> Array:
+def lenient_probabilities(rules: Sequence[Rule], at: Evaluate) -> Array:
     """States on the first axis. Not a number where the rules are at fault."""
     result = [np.asarray(np.nan)] * len(rules[0].values)
     for rule in reversed(rules):

@@ -54,9 +54,10 @@ class Crowd:
 
     def walk(self, stop: int | None = None, deadline: float = np.inf) -> None:
         first = 0
-        while (first := self.step(first, stop)) < self.paths.size:
+        while first < self.paths.size:
             if time.time() > deadline:
                 raise OutOfTime
+            first = self.step(first, stop)
 
     def take(self, chosen: Array) -> None:
         """Replace the paths by copies of these."""

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sojourn import memory, progress
+from sojourn import memory, parallel, progress
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.crowd import Crowd, Fault, explained
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import READING, Assembler, Op, Program
 from sojourn.engines.sampling.setting import Setting
-from sojourn.engines.sampling.workers import in_order
 from sojourn.model.expressions import Array
 
 EVENTS_PER_CHUNK = 200_000
@@ -54,12 +53,10 @@ def recorded(
         end = min(count, max(8, 64 * done))
         size = max(1, min(int(EVENTS_PER_CHUNK / each), -(-(end - done) // 8)))
         firsts = range(done, end, size)
-        chunks = (
-            partial(_chunk, program, first, min(size, end - first), int(1.1 * each * size), stream, memory.allowance())
-            for first, stream in zip(firsts, seed.spawn(len(firsts)), strict=True)
-        )
+        pieces = zip(firsts, np.diff([*firsts, end]).tolist(), seed.spawn(len(firsts)), strict=True)
+        chunk = partial(_chunk, program, int(1.1 * each * size), memory.allowance())
         try:
-            for part in in_order(executor, chunks):
+            for part in parallel.mapped(chunk, list(pieces), executor):
                 parts.append(part)
                 done, entries = done + len(part.starts), entries + part.events.size
                 progress.report("Drawing paths", done, count)
@@ -78,8 +75,8 @@ def _end_to_end(events: Sequence[Array]) -> Array:
     return np.concatenate([part.view(np.uint8) for part in events]).view(layout.EVENT)
 
 
-def _chunk(program: Program, first: int, count: int, room: int, seed: np.random.SeedSequence, most: float) -> Paths:
-    nodes = program.machine.nodes
+def _chunk(program: Program, room: int, most: float, piece: tuple[int, int, np.random.SeedSequence]) -> Paths:
+    (first, count, seed), nodes = piece, program.machine.nodes
     crowd = Crowd(program, count, Scratch.of(program.machine, seed, room + 4 * nodes))
     reached = 0
     while (reached := crowd.step(reached)) < count:

@@ -53,6 +53,8 @@ class Assembler:
         self.waiting = 1
         self.needed_until = setting.script.horizon
         """Up to here a path goes on even if all its passages are over."""
+        self.last = 0.0
+        """Up to here the ops are kept even if nothing is read."""
         for name, size in setting.script.memories.items():
             self.fields["memory"][self.number[name]] = self.circuit.cell(layout.PLAIN, size)
         for time, steps in setting.script.steps:
@@ -101,7 +103,7 @@ class Assembler:
                 leans = self.factors.add(self.leans[node]) if node in self.leans else -1
                 opening.append(Op(0.0, layout.DRAW, node, source, leans))
         opening += [Op(0.0, layout.SETTLE), Op(0.0, layout.COMMIT)]
-        last = max([self.needed_until, *(op.time for order, op in self.ops if order == READING)])
+        last = max([self.last, self.needed_until, *(op.time for order, op in self.ops if order == READING)])
         timed = [entry for entry in self.ops if entry[1].time <= last]
         timed.append((LEAVING, Op(self.needed_until, layout.RELEASE)))
         ops = [op for _, op in sorted(timed, key=lambda entry: (entry[1].time, entry[0]))]

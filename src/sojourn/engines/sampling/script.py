@@ -79,6 +79,12 @@ class Script:
                 steps.append(self._act(Effect((), ALWAYS, Values(), Place()), moment.stretch.parameters))
             self.steps.append((moment.time, [*steps, *self._restrictions(moment.stretch)]))
         self.uncertain = [s for _, steps in self.steps for s in steps if isinstance(s, Weigh) and s.uncertain]
+        events = (event for moment in moments for event in moment.events)
+        self.has_densities = any(
+            isinstance(e, timeline.Force) or (isinstance(e, timeline.Weigh) and max(e.alternatives.weights) > 1)
+            for e in events
+        )
+        """Whether the evidence can add weight, so that its log is a sum of terms of both signs."""
         self.observed = {s.node for _, steps in self.steps for s in steps if isinstance(s, Weigh | Restrict)}
 
     def _act(self, effect: Effect, parameters: Values) -> Act:

@@ -57,6 +57,11 @@ class Setting:
         return Circuit(self.model, list(self.script.epochs))
 
     @cached_property
+    def shares(self) -> dict[float, dict[str, Array]]:
+        """Rough shares of time in each node's states, by the span that they were found for."""
+        return {}
+
+    @cached_property
     def stated(self) -> Array:
         """The probabilities of all the alternatives of the uncertain observations, end to end."""
         return np.array([p for step in self.script.uncertain for p in step.stated])

@@ -1,0 +1,70 @@
+"""What a question may spend, and where its random numbers come from."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn import progress
+from sojourn.engines.protocol import Options
+from sojourn.markov.numbers import Tolerance
+from sojourn.model.expressions import Array
+
+MOST_WORK = 1e11
+"""Jumps, about an hour's worth. Without a time limit, a question that needs more is refused once that is clear."""
+MOST_GROWTH = 7.0
+
+
+class Budget:
+    """Only the deadline depends on the clock: all else is decided by counting work, so that a seed fixes the answer."""
+
+    def __init__(self, options: Options, questions: int = 1) -> None:
+        self.tolerance: Tolerance = options.tolerance
+        self.executor = options.executor
+        self.deadline = time.time() + options.time_limit * questions
+        self._seed = np.random.SeedSequence(options.seed)
+        self._drawn = 0
+
+    def seeds(self, count: int) -> list[np.random.SeedSequence]:
+        return self._seed.spawn(count)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For compiling kernels, which is no part of any question."""
+        began = time.time()
+        yield
+        self.deadline += time.time() - began
+
+    @property
+    def is_spent(self) -> bool:
+        return time.time() > self.deadline
+
+    def forbids(self, work: float) -> bool:
+        return self.deadline == math.inf and work > MOST_WORK
+
+    def report(self, paths: int) -> None:
+        self._drawn += paths
+        progress.report("Paths drawn", self._drawn)
+
+
+class Found(NamedTuple):
+    """A number for each column of a measure."""
+
+    value: Array
+    error: Array
+    size: Array
+    """What the tolerance is relative to."""
+    diagnostics: dict[str, float]
+
+    def shortfall(self, tolerance: Tolerance) -> Array:
+        """How many times the paths drawn so far each number needs."""
+        with np.errstate(over="ignore"):
+            return (self.error / tolerance.allowed(self.size)) ** 2
+
+
+def growth(shortfall: float) -> float:
+    """A little more than seems needed, so that few runs stop just because their error happens to look small."""
+    return min(MOST_GROWTH, 1.15 * shortfall - 1)

@@ -1,0 +1,195 @@
+"""What the two sampling engines share: turning queries into runs, and runs into replies."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import ClassVar, NamedTuple, NoReturn
+
+import numpy as np
+
+from sojourn.engines.exact import isolating
+from sojourn.engines.exact.engine import refuse_likelihood_under_jeffrey
+from sojourn.engines.exact.space import Recent
+from sojourn.engines.exact.structure import Structure
+from sojourn.engines.protocol import Options, Problem, Reply
+from sojourn.engines.sampling import horizons
+from sojourn.engines.sampling.budget import Budget, Found
+from sojourn.engines.sampling.converging import Judge, Unmet
+from sojourn.engines.sampling.setting import Setting
+from sojourn.errors import ComputationError, Fault, InputError
+from sojourn.evidence.actions import restricted
+from sojourn.markov.numbers import Estimate
+from sojourn.model.expressions import Array, Values
+from sojourn.queries.questions import AtTimes, Isolated, LogLikelihood, MeanWait, Measure, Query, WaitQuantiles
+
+MOST_AT_ONCE = 100_000
+"""Numbers that share a run."""
+
+
+class Piece(NamedTuple):
+    """A measure that one run can answer, given what was known at `cut`."""
+
+    measure: Measure
+    parameters: Values
+    cut: float
+
+    @property
+    def is_plain(self) -> bool:
+        return not isinstance(self.measure, WaitQuantiles | MeanWait) and self.measure.points.max() < math.inf
+
+
+class SamplingEngine:
+    name: ClassVar[str]
+
+    def __init__(self, problem: Problem, options: Options) -> None:
+        self.problem, self.options = problem, replace(options, engine=self.name)
+        self.model, self.parameters = problem.definition.model, problem.definition.parameters
+        self._expected: list[Query] = []
+        self._found: dict[Piece, Found] = {}
+        self._pieces: dict[Query, list[Piece]] = {}
+        self._settings = Recent(4)
+
+    def run(
+        self, setting: Setting, budget: Budget, measures: Sequence[Measure], judge: Judge | None = None
+    ) -> list[Found]:
+        """The measures' times are ascending and finite."""
+        raise NotImplementedError
+
+    def obstacle(self, query: Query) -> str:
+        """Why this engine cannot answer, if it cannot."""
+        return f"the {self.name} engine gives no derivatives; use the exact engine" if query.sensitivity else ""
+
+    def gradient(self, query: Query, found: Found, budget: Budget) -> dict[str, Estimate]:
+        raise NotImplementedError
+
+    def expect(self, queries: Sequence[Query]) -> None:
+        self._expected = list(queries)
+
+    def check(self) -> None:
+        """Look for a path that meets the evidence."""
+        self.run(self.setting(frozenset(self.model.nodes), self.parameters), Budget(self.options), [])
+
+    def answer(self, query: Query) -> Reply:
+        refuse_likelihood_under_jeffrey(query, self.problem.observations)
+        if obstacle := self.obstacle(query):
+            raise InputError.at(query.place, obstacle)
+        budget, measure = Budget(self.options), query.measure
+        try:
+            parts = [self._solved(piece, query, budget) for piece in self.pieces(query)]
+            found = Found(*(np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)), parts[-1].diagnostics)  # type: ignore[call-arg]
+            gradient = self.gradient(query, found, budget) if query.sensitivity else None
+        except ComputationError as error:
+            self._fail(query, error)
+        finally:
+            for piece in self._pieces.pop(query):
+                self._found.pop(piece, None)
+            self._expected = [other for other in self._expected if other is not query]
+        caveat = ""
+        if (found.shortfall(budget.tolerance) > 1).any():
+            caveat = "stopped at the time limit, before meeting the tolerance"
+        points, order = np.unique(measure.points, return_inverse=True)
+        if isinstance(measure, Isolated):
+            found = self._isolated(measure, points, found)
+        value, error_ = (part.reshape(points.size, -1)[order.reshape(measure.points.shape)] for part in found[:2])
+        return Reply(value, error_, self.name, gradient, caveat, found.diagnostics)
+
+    @staticmethod
+    def _fail(query: Query, error: ComputationError) -> NoReturn:
+        raise type(error)(str(Fault(query.place, str(error)))) from None
+
+    def pieces(self, query: Query) -> list[Piece]:
+        """In the order of the query's distinct points."""
+        if query not in self._pieces:
+            measure, parameters = query.measure, self.parameters.replacing(query.settings)
+            points = np.unique(measure.points)
+            parts: Sequence[Measure] = [measure]
+            if isinstance(measure, Isolated):
+                parts = [part for _, _, part in isolating.ingredients(self.model.nodes[measure.node], measure, points)]
+            self._pieces[query] = [piece for part in parts for piece in self._split(part, points, parameters)]
+        return self._pieces[query]
+
+    def _split(self, measure: Measure, points: Array, parameters: Values) -> Iterator[Piece]:
+        if not hasattr(measure, "times"):
+            whole = replace(measure, levels=points) if isinstance(measure, WaitQuantiles) else measure
+            yield Piece(whole, parameters, math.inf)
+            return
+        cuts: dict[tuple[float, bool], list[float]] = defaultdict(list)
+        for time in points.tolist():
+            past = isinstance(measure, AtTimes) and measure.past
+            cuts[self._known_at(time) if past else math.inf, time == math.inf].append(time)
+        for (cut, _), times in cuts.items():
+            yield Piece(replace(measure, times=np.array(times)), parameters, cut)  # type: ignore[call-arg]
+
+    def _known_at(self, time: float) -> float:
+        """The latest time with the same evidence behind it as this one, so that such times can share a run."""
+        starts, ends = self._spans
+        if not (ends > time).any():
+            return math.inf
+        return time if ((starts <= time) & (time < ends)).any() else math.nextafter(starts[starts > time].min(), -1)
+
+    @cached_property
+    def _spans(self) -> Array:
+        return np.array([(o.start, o.end) for o in self.problem.observations]).reshape(-1, 2).T
+
+    def _solved(self, piece: Piece, query: Query, budget: Budget) -> Found:
+        if piece in self._found:
+            return self._found[piece]
+        if not piece.is_plain:
+            setting = self.setting(self._nodes(piece), piece.parameters, piece.cut)
+            run = partial(self.run, setting, budget)
+            if isinstance(piece.measure, WaitQuantiles):
+                return horizons.quantiles(run, setting, piece.measure, budget)
+            if isinstance(piece.measure, MeanWait):
+                return run([piece.measure])[0]
+            return horizons.endless(run, setting, piece.measure, budget)
+        owners = {piece: query}
+        for other in (query, *self._expected):
+            for each in () if self.obstacle(other) else self.pieces(other):
+                if each.is_plain and each[1:] == piece[1:] and each not in self._found and self._shares(each, piece):
+                    owners.setdefault(each, other)
+        batch = list(owners)
+        setting = self.setting(frozenset[str]().union(*map(self._nodes, batch)), piece.parameters, piece.cut)
+        if (questions := len(set(owners.values()))) > 1:
+            budget = Budget(self.options, questions)
+        try:
+            self._found.update(zip(batch, self.run(setting, budget, [each.measure for each in batch]), strict=True))
+        except Unmet as error:
+            if (culprit := owners[batch[error.position]]) is query:
+                raise
+            self._expected.remove(culprit)
+            return self._solved(piece, query, Budget(self.options))
+        return self._found[piece]
+
+    def _shares(self, piece: Piece, other: Piece) -> bool:
+        """Whether the two are alike enough in length that neither slows the other much."""
+        known = self._spans.max(initial=0.0)
+        first, second = sorted(max(known, each.measure.points.max()) for each in (piece, other))
+        if any(isinstance(each.measure, LogLikelihood) for each in (piece, other)):
+            return False
+        return second <= 10 * first
+
+    def _nodes(self, piece: Piece) -> frozenset[str]:
+        return self._structure(piece.cut).seen if isinstance(piece.measure, LogLikelihood) else piece.measure.nodes
+
+    def _structure(self, cut: float) -> Structure:
+        seen = [observation for observation in self.problem.observations if observation.start <= cut]
+        return self._settings.get(cut, lambda: Structure(self.model, self.parameters, seen, self.problem.actions))
+
+    def setting(self, names: frozenset[str], parameters: Values, cut: float = math.inf) -> Setting:
+        """Of the nodes that bear on these."""
+        nodes = self._structure(cut).bearing_on(names or frozenset([next(iter(self.model.nodes))]))
+        key: Hashable = nodes, parameters, cut
+
+        def make() -> Setting:
+            seen = [o for o in self.problem.observations if o.start <= cut and o.node in nodes]
+            actions = restricted(self.problem.actions, nodes)
+            return Setting(self.model.restricted_to(nodes), parameters, seen, actions, max(cut, 0.0))
+
+        return self._settings.get(key, make)
+
+    def _isolated(self, measure: Isolated, times: Array, found: Found) -> Found:
+        node, rows = self.model.nodes[measure.node], iter(np.reshape(found[:3], (3, -1, times.size)).swapaxes(0, 1))
+        table = isolating.tables(node, measure, times, lambda *_: tuple(next(rows)))  # type: ignore[arg-type]
+        return Found(*isolating.intensities(node, measure, times, table), found.diagnostics)  # type: ignore[call-arg]

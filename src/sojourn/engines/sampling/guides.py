@@ -1,0 +1,175 @@
+"""Look-ahead: steering paths toward what they have yet to meet.
+
+For a small cluster, h(t, x) is the chance of its later evidence from its joint state x. A jump from x to y is made
+h(t, y) / h(t, x) times as fast, which would be the posterior itself if the cluster were the whole network and time were
+not cut into phases. Paths are weighted for the steering exactly, so a rough h costs time and never accuracy.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from sojourn.engines.sampling import layout
+from sojourn.engines.sampling.clusters import Shares, clusters_round, relaxed
+from sojourn.engines.sampling.layered import Layered
+from sojourn.engines.sampling.program import STEERING, Assembler, Op
+from sojourn.engines.sampling.setting import Fitted, Setting
+from sojourn.markov.operators import Edges
+from sojourn.model.expressions import Array
+
+LARGEST_CLUSTER = 128
+TABLE_BUDGET = 4e6
+"""Joint states times phases, over all the clusters."""
+FINEST = 1 / 64
+"""The last phase, as a share of the stretch or of the shortest mean stay."""
+DRIFT = 0.8
+"""How far the log of a factor may change within a phase."""
+LEAST_FACTOR = 0.01
+LEAST_START = 1e-3
+TINY = 1e-250
+
+
+class Phase(NamedTuple):
+    ahead: float
+    """How long before the end of its stretch it begins."""
+    values: Array
+
+
+def looking_back(jumps: Edges, exits: Array, last: Array, duration: float) -> tuple[list[Phase], Array]:
+    """The phases of a stretch that ends with these values of h, latest first, and h at its start, up to a factor."""
+    octaves = max(2, math.ceil(math.log2(max(1.0, duration * exits.max()) / FINEST)))
+    step = duration / 2 ** (octaves + 1)
+    matrix = propagator(jumps, exits, step)
+    values, steps = [last], []
+    for octave in range(octaves):
+        for _ in range(2 if octave else 4):
+            values.append(_rescaled(matrix @ values[-1]))
+            steps.append(step)
+        matrix, step = _rescaled(matrix @ matrix), 2 * step
+    grid = np.array(values)
+    middles, ahead = (grid[1:] + grid[:-1]) / 2, np.cumsum(steps)
+    ahead[-1] = duration
+    logs = np.log(middles + TINY)
+    factors = np.maximum(logs[:, jumps.targets] - logs[:, jumps.sources], math.log(LEAST_FACTOR))
+    bounds = [0]
+    for index in range(1, len(steps)):
+        if abs(factors[index] - factors[bounds[-1]]).max(initial=0.0) > DRIFT:
+            bounds.append(index)
+    phases = [
+        Phase(ahead[end - 1], np.average(middles[first:end], axis=0, weights=steps[first:end]))
+        for first, end in pairwise([*bounds, len(steps)])
+    ]
+    return phases, values[-1]
+
+
+def propagator(jumps: Edges, exits: Array, duration: float) -> Array:
+    """The transition matrix, up to a factor and to a few per cent in each entry: all that a guide needs."""
+    squarings = 5 + max(0, math.ceil(math.log2(max(duration * exits.max(), TINY))))
+    matrix = np.diag(1 - exits * duration / 2**squarings)
+    np.add.at(matrix, (jumps.sources, jumps.targets), jumps.rates * duration / 2**squarings)
+    for _ in range(squarings):
+        matrix = _rescaled(matrix @ matrix)
+    return matrix
+
+
+def _rescaled(values: Array) -> Array:
+    """Only what would underflow, so that h keeps its meaning where no evidence removes paths."""
+    largest = values.max()
+    return values / largest if 0 < largest < 1e-30 else values
+
+
+class Guide:
+    """A cluster's place in a machine: a cell whose row is picked by the cluster's state."""
+
+    def __init__(self, assembler: Assembler, chain: Layered, aiming: bool) -> None:
+        self.assembler, self.chain = assembler, chain
+        circuit, fields, model = assembler.circuit, assembler.fields, assembler.setting.model
+        self.cell = circuit.cell(layout.GUIDE, 1)
+        self.free = [name for name in chain.setting.model.nodes if circuit.kinds[circuit.number[name]] != layout.GATE]
+        self.delayed = [name for name in self.free if not model.nodes[name].immediate]
+        sizes = np.array([len(model.nodes[name].states) for name in self.delayed], int)
+        self.slots = dict(zip(self.delayed, (1 + 2 * (np.cumsum(sizes) - sizes)).tolist(), strict=True))
+        self.width = 1 + 2 * int(sizes.sum())
+        inputs = {circuit.number[name]: chain.columns[name] for name in self.free}
+        for name in chain.strides:
+            inputs[fields["memory"][circuit.number[name]]] = chain.memory(name, np.arange(chain.size))
+        self.rows, self.count = np.zeros(chain.size, int), 1
+        guide, slot = ("aim", "aim_slot") if aiming else ("guide", "slot")
+        names = {circuit.number[name]: name for name in self.free}
+        for cell, column in inputs.items():
+            circuit.link(cell, self.cell, self.count * self.width)
+            if cell in names:
+                fields[guide][cell], fields[slot][cell] = self.cell, self.slots.get(names[cell], self.count * self.width)
+            self.rows, self.count = self.rows + column * self.count, self.count * circuit.sizes[cell]
+        members = [circuit.number[name] for name in self.delayed]
+        fields["first"][self.cell], fields["last"][self.cell] = assembler.ints.span(members)
+
+    def tables(self, phases: Sequence[Phase], jumps: Edges) -> list[int]:
+        """Adds the phases' tables to the machine, and returns where each begins."""
+        values = np.array([phase.values for phase in phases])
+        table = np.zeros((len(phases), self.count, self.width))
+        table[..., 0], table[..., 1::2] = values.max(axis=1)[:, None] + TINY, 1.0
+        table[:, self.rows, 0] = values + TINY
+        origins, landings = values[:, jumps.sources], values[:, jumps.targets]
+        twisted = jumps.rates * np.divide(landings, origins, out=np.ones_like(origins), where=origins > TINY)
+        size = self.count * self.width
+        for name, slot in self.slots.items():
+            column = self.chain.columns[name]
+            moves = np.flatnonzero(column[jumps.sources] != column[jumps.targets])
+            entries = self.rows[jumps.sources[moves]] * self.width + slot + 2 * column[jumps.targets[moves]]
+            entries, groups = np.unique(entries, return_inverse=True)
+            plain, wanted = np.bincount(groups, jumps.rates[moves]), np.zeros((len(phases), entries.size))
+            np.add.at(wanted, (slice(None), groups), twisted[:, moves])
+            factor = wanted / plain
+            # Where the nodes outside make the rate less than its average, the factor makes up for some of that.
+            table.reshape(-1, size)[:, entries] = np.maximum(np.maximum(factor, 3 * factor - 2), LEAST_FACTOR)
+            table.reshape(-1, size)[:, entries + 1] = np.maximum(wanted - plain, 0.0)
+        first = self.assembler.factors.add(table)
+        return [first + index * size for index in range(len(phases))]
+
+    def lean(self, values: Array) -> None:
+        """Steer each node's first state by its own share of these values of h."""
+        prior = self.chain.initial()
+        for name in self.free:
+            node = self.assembler.number[name]
+            size, column = self.assembler.circuit.sizes[node], self.chain.columns[name]
+            shares, weighted = np.bincount(column, prior, size), np.bincount(column, prior * values, size)
+            if weighted.sum() > 0:
+                leans = np.divide(weighted / weighted.sum(), shares, out=np.ones(size), where=shares > 0)
+                self.assembler.leans[node] = self.assembler.leans.get(node, 1.0) * np.maximum(leans, LEAST_START)
+
+
+def evidence_chains(setting: Setting, shares: Shares) -> list[Layered]:
+    """The clusters round the observed nodes."""
+    observed = sorted(setting.script.observed, key=setting.model.position.__getitem__)
+    most = min(LARGEST_CLUSTER, TABLE_BUDGET / (1 + 10 * (len(setting.observations) + len(setting.actions))) / 8)
+    clusters = clusters_round(setting, ([name] for name in observed), max(8, int(most)))
+    return [Layered(relaxed(setting, cluster, shares)[0]) for cluster in clusters]
+
+
+def steer(assembler: Assembler, chains: Sequence[Layered], fitted: Fitted) -> None:
+    for chain in chains:
+        guide = Guide(assembler, chain, aiming=False)
+        for time, first in _schedule(guide, fitted):
+            assembler.add(STEERING, Op(time, layout.RULE, guide.cell, first))
+
+
+def _schedule(guide: Guide, fitted: Fitted) -> Iterator[tuple[float, int]]:
+    chain = guide.chain
+    stages = [stage for stage in chain.stages(fitted) if stage.time <= chain.setting.script.horizon]
+    values = np.ones(chain.size)
+    yield stages[-1].time, -1
+    for stage, later in zip(reversed(stages), [None, *stages[:0:-1]], strict=True):
+        if later and later.time > stage.time:
+            phases, values = looking_back(stage.jumps, stage.exits, values, later.time - stage.time)
+            times = [*(later.time - phase.ahead for phase in phases[:-1]), stage.time]
+            for time, first in zip(times, guide.tables(phases, stage.jumps), strict=True):
+                if stage.time <= time < later.time:
+                    yield time, first
+        for edges in reversed(stage.maps):
+            values = edges.apply(values, backward=True)
+        values = values / values.max() if values.max() > 0 else np.ones(chain.size)
+    guide.lean(values)

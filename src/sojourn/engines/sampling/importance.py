@@ -1,0 +1,111 @@
+"""Importance sampling toward the evidence, with resampling where the weights need it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from sojourn import memory
+from sojourn.engines.sampling import layout
+from sojourn.engines.sampling.budget import Budget
+from sojourn.engines.sampling.guides import evidence_chains, steer
+from sojourn.engines.sampling.layered import Layered
+from sojourn.engines.sampling.particles import Job, Particles, final_states
+from sojourn.engines.sampling.program import LEAVING, READING, Assembler, Op
+from sojourn.engines.sampling.readings import read
+from sojourn.engines.sampling.setting import Fitted, Setting
+from sojourn.errors import ComputationError
+from sojourn.model.expressions import Array
+from sojourn.queries.questions import Measure
+
+EVEN_ENOUGH = 0.03
+"""The share of the paths that is effective, below which resampling is tried."""
+POPULATION_SIZES = (64, 256, 1024, 4096, 16384)
+MOST_TRIAL_WORK = 2e9
+FEASIBLE_WITHIN = 3e7
+SPLITS = 32
+GLANCES = 4
+
+
+class Collapse(ComputationError):
+    """The evidence is too much for importance sampling."""
+
+
+class Steering:
+    """The guides of one setting, which all its runs share."""
+
+    def __init__(self, setting: Setting, budget: Budget) -> None:
+        self.setting, self.budget = setting, budget
+        self.fitted: Fitted = {}
+        self.span = setting.script.horizon
+        """The time over which the nodes outside a cluster are averaged."""
+
+    @cached_property
+    def _chains(self) -> list[Layered]:
+        return evidence_chains(self.setting, lambda: self.shares(self.span))
+
+    def shares(self, span: float) -> dict[str, Array]:
+        """From a few paths with no evidence, and as if one more had been in each state."""
+        if span not in (known := self.setting.shares):
+            prior, nodes = replace(self.setting, observations=()), self.setting.model.nodes
+            assembler = Assembler(prior)
+            for time in np.linspace(0, span, GLANCES + 1)[1:]:
+                assembler.add(READING, Op(time, layout.READ_NODES, column=assembler.new_columns(len(nodes))))
+            assembler.needed_until = span
+            states = final_states(prior, assembler.program(), 64).reshape(-1, len(nodes)).astype(int)
+            counts = (np.bincount(states[:, i], minlength=len(node.states)) + 1 for i, node in enumerate(nodes.values()))
+            known[span] = {name: count / count.sum() for name, count in zip(nodes, counts, strict=True)}
+        return known[span]
+
+    def assembler(self, fitted: Fitted | None = None) -> Assembler:
+        fitted = self.fitted if fitted is None else fitted
+        assembler = Assembler(self.setting, fitted)
+        steer(assembler, self._chains, fitted)
+        return assembler
+
+    def sampler(self, measures: Sequence[Measure], fitted: Fitted | None = None) -> Particles:
+        assembler = self.assembler(fitted)
+        for measure in measures:
+            read(assembler, measure)
+        return self.particles(assembler, Job)
+
+    def particles(self, assembler: Assembler, job_for: Callable[..., Job]) -> Particles:
+        """Paths one by one if their weights are even enough; or else the smallest populations that agree."""
+        setting, budget, horizon = self.setting, self.budget, self.setting.script.horizon
+        plain = Particles(setting, job_for(assembler.program()), budget)
+        if plain.tally.effective > EVEN_ENOUGH * plain.tally.paths or not setting.script.observed:
+            return plain
+        times = np.union1d([time for time, _ in setting.script.steps], np.linspace(0, horizon, SPLITS + 1))
+        for time in times[times < horizon]:
+            assembler.add(LEAVING, Op(time, layout.COMMIT, first=1))
+        program = assembler.program()
+        barriers = np.flatnonzero((program.machine.ops["kind"] == layout.COMMIT) & (program.machine.ops["first"] == 1))
+        feasible, work = plain.tally.effective > 0, 0.0
+        for size in POPULATION_SIZES if barriers.size else ():
+            job = replace(job_for(program), population=size, barriers=(barriers + 1).tolist())
+            if 4 * work > MOST_TRIAL_WORK or 4 * size * job.bytes_per_path > memory.allowance():
+                break
+            populations = Particles(setting, job, budget)
+            tally, work = populations.tally, populations.tally.work
+            feasible |= tally.effective > 0
+            if tally.effective_replicates > 0.4 * tally.counts.size:
+                return populations
+            if (tally.effective == 0 and work > FEASIBLE_WITHIN) or _spread(tally.log_weights) > 8:
+                break
+        while plain.tally.work < FEASIBLE_WITHIN and plain.doubt() and not budget.is_spent:
+            plain.extend(7.0, np.zeros(0))
+        if not plain.doubt():
+            return plain
+        raise Collapse(plain.doubt() if feasible or plain.tally.effective else NO_PATH)
+
+
+NO_PATH = (
+    "no path was found that meets the evidence. It may be impossible, or too much for importance sampling; "
+    "try engine: gibbs"
+)
+
+
+def _spread(log_weights: Array) -> float:
+    living = log_weights[log_weights > -np.inf]
+    return float(living.std()) if living.size else 0.0
