@@ -58,7 +58,10 @@ def bridged(chain: Layered, fitted: Fitted, until: float, count: int, rng: np.ra
     stages = list(chain.stages(fitted))
     ends = [*(stage.time for stage in stages[1:]), max(until, stages[-1].time)]
     loads = [1.5 * stage.exits.max() * (end - stage.time) for stage, end in zip(stages, ends, strict=True)]
-    if sum((2 * load + 20) * (s.jumps.rates.size + chain.size + 200) for s, load in zip(stages, loads, strict=True)) > MAX_ENTRIES:
+    if (
+        sum((2 * load + 20) * (s.jumps.rates.size + chain.size + 200) for s, load in zip(stages, loads, strict=True))
+        > MAX_ENTRIES
+    ):
         raise TooLarge
     memory.require(8 * count * (3 * STEPS_PER_PIECE + len(chain.columns)), f"{count:,} paths", WAY_OUT)
     values = np.ones(chain.size)

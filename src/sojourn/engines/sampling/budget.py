@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -58,6 +58,11 @@ class Found(NamedTuple):
     size: Array
     """What the tolerance is relative to."""
     diagnostics: dict[str, float]
+
+    @classmethod
+    def of(cls, numbers: Iterable[Array], diagnostics: dict[str, float]) -> "Found":
+        value, error, size = numbers
+        return cls(value, error, size, diagnostics)
 
     def shortfall(self, tolerance: Tolerance) -> Array:
         """How many times the paths drawn so far each number needs."""

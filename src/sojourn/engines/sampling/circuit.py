@@ -217,7 +217,10 @@ class Circuit:
             counts = [e for e in expression.operands if isinstance(e, Apply) and e.operator == "count"]
             if len(counts) > 1:
                 merged = self._narrowed(Apply("count", tuple(c for e in counts for c in e.operands)), place)
-                operands = [merged, *(new for old, new in zip(expression.operands, operands, strict=True) if old not in counts)]
+                operands = [
+                    merged,
+                    *(new for old, new in zip(expression.operands, operands, strict=True) if old not in counts),
+                ]
         if operator not in ("count", "and", "or"):
             return Apply(operator, tuple(operands))
         count = StateIndex(self._counter(tuple(self._single(e, place) for e in operands)))

@@ -92,7 +92,9 @@ class Averaged(Expression):
         def at(expression: Expression) -> Array:
             return expression.evaluate(known, parameters)
 
-        values = lenient_rate(self.rules, at) if self.state is None else lenient_probabilities(self.rules, at)[self.state]
+        values = (
+            lenient_rate(self.rules, at) if self.state is None else lenient_probabilities(self.rules, at)[self.state]
+        )
         return (np.nan_to_num(values) * self.weights).sum(axis=-1)
 
 
@@ -132,6 +134,8 @@ def _combinations(names: Sequence[str], shares: Mapping[str, Array]) -> tuple[Co
         drawn = {name: rng.choice(len(shares[name]), MAX_LISTED, p=shares[name]) for name in names}
         return drawn, np.full(MAX_LISTED, 1 / MAX_LISTED), False
     several = [name for name in names if len(shares[name]) > 1]
-    listed = dict(zip(several, np.indices([n for n in sizes if n > 1]).reshape(len(several), math.prod(sizes)), strict=True))
+    listed = dict(
+        zip(several, np.indices([n for n in sizes if n > 1]).reshape(len(several), math.prod(sizes)), strict=True)
+    )
     columns = {name: listed.get(name, np.zeros(1, int)) for name in names}
     return columns, reduce(np.multiply, (shares[name][columns[name]] for name in names)), True

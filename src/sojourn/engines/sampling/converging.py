@@ -77,7 +77,7 @@ def converged(
             settled[:, first + columns[surely_zero(setting, measures[position], columns)]] = 0.0
         examined |= unseen
         known = ~np.isnan(settled[0])
-        found = Found(*np.where(known, settled, found[:3]), {})
+        found = Found.of(np.where(known, settled, found[:3]), {})
         shortfall = np.where(known, 0.0, judge(found) if judge else found.shortfall(budget.tolerance))
         costs = shortfall * tally.work
         hard = np.flatnonzero((costs > RARE_ABOVE) & (shortfall > 1) & ~tried)
@@ -94,7 +94,7 @@ def converged(
         if (shortfall[worst] <= 1 and not doubt) or budget.is_spent:
             common = sampler.diagnostics()
             return [
-                Found(*(part[bounds[i] : bounds[i + 1]] for part in found[:3]), notes.get(i, common))  # type: ignore[call-arg]
+                Found.of((part[bounds[i] : bounds[i + 1]] for part in found[:3]), notes.get(i, common))
                 for i in range(len(measures))
             ]
         if budget.forbids(costs[worst]) and tally.work > LONG_TRY / (1 if unseen[worst] else 10):
@@ -121,7 +121,9 @@ def _found(tally: Tally, setting: Setting, measures: Sequence[Measure], bounds: 
         elif isinstance(measure, Total):
             scale = max(1.0, measure.times.max() - measure.start)
         # What no path has done may still have about the chance of one path.
-        floor = np.where(size[own] > 0, 1.0 if isinstance(measure, LogLikelihood) else size[own], scale) / tally.effective
+        floor = (
+            np.where(size[own] > 0, 1.0 if isinstance(measure, LogLikelihood) else size[own], scale) / tally.effective
+        )
         error[own] = np.where(constant[own], floor, error[own])
     endless = np.isinf(value)
     return Found(value, np.where(endless, 0.0, error), np.where(endless, 1.0, size), {})

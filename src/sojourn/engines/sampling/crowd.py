@@ -40,7 +40,9 @@ class Crowd:
     def step(self, first: int, stop: int | None = None) -> int:
         """A bounded piece of work. Returns the first path that has not reached the op `stop`, by default the end."""
         stop = self.machine.ops.size if stop is None else stop
-        first = walk(self.machine, self.scratch, self.nows, self.trees, self.paths, self.out, stop, first, JUMPS_PER_CALL)
+        first = walk(
+            self.machine, self.scratch, self.nows, self.trees, self.paths, self.out, stop, first, JUMPS_PER_CALL
+        )
         if first < self.paths.size:
             path, now = self.paths[first], self.nows[first % len(self.nows)]
             if path["fault"]:

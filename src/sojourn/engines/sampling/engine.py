@@ -10,7 +10,6 @@ from typing import ClassVar, NamedTuple, NoReturn
 import numpy as np
 
 from sojourn.engines.exact import isolating
-from sojourn.engines.exact.engine import refuse_likelihood_under_jeffrey
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Structure
 from sojourn.engines.protocol import Options, Problem, Reply
@@ -72,13 +71,15 @@ class SamplingEngine:
         self.run(self.setting(frozenset(self.model.nodes), self.parameters), Budget(self.options), [])
 
     def answer(self, query: Query) -> Reply:
-        refuse_likelihood_under_jeffrey(query, self.problem.observations)
         if obstacle := self.obstacle(query):
             raise InputError.at(query.place, obstacle)
         budget, measure = Budget(self.options), query.measure
         try:
             parts = [self._solved(piece, query, budget) for piece in self.pieces(query)]
-            found = Found(*(np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)), parts[-1].diagnostics)  # type: ignore[call-arg]
+            found = Found.of(
+                (np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)),
+                parts[-1].diagnostics,
+            )
             gradient = self.gradient(query, found, budget) if query.sensitivity else None
         except ComputationError as error:
             self._fail(query, error)
@@ -192,4 +193,4 @@ class SamplingEngine:
     def _isolated(self, measure: Isolated, times: Array, found: Found) -> Found:
         node, rows = self.model.nodes[measure.node], iter(np.reshape(found[:3], (3, -1, times.size)).swapaxes(0, 1))
         table = isolating.tables(node, measure, times, lambda *_: tuple(next(rows)))  # type: ignore[arg-type]
-        return Found(*isolating.intensities(node, measure, times, table), found.diagnostics)  # type: ignore[call-arg]
+        return Found.of(isolating.intensities(node, measure, times, table), found.diagnostics)

@@ -30,7 +30,10 @@ def fitted_weights(setting: Setting, budget: Budget, sampler_under: Callable[[Fi
         sampler = sampler_under(fitted)
         while True:
             shares, errors = (part[: stated.size] for part in sampler.tally.estimate(np.zeros(0)))
-            misses, noise = np.log(stated / np.maximum(shares, stated * math.exp(-LONGEST_STEP))), errors / np.sqrt(stated)
+            misses, noise = (
+                np.log(stated / np.maximum(shares, stated * math.exp(-LONGEST_STEP))),
+                errors / np.sqrt(stated),
+            )
             worst = (abs(misses) * np.sqrt(stated)).max()
             if noise.max() < max(allowed / 5, worst / 10) or budget.is_spent:
                 break

@@ -102,7 +102,10 @@ class Guide:
         for cell, column in inputs.items():
             circuit.link(cell, self.cell, self.count * self.width)
             if cell in names:
-                fields[guide][cell], fields[slot][cell] = self.cell, self.slots.get(names[cell], self.count * self.width)
+                fields[guide][cell], fields[slot][cell] = (
+                    self.cell,
+                    self.slots.get(names[cell], self.count * self.width),
+                )
             self.rows, self.count = self.rows + column * self.count, self.count * circuit.sizes[cell]
         members = [circuit.number[name] for name in self.delayed]
         fields["first"][self.cell], fields["last"][self.cell] = assembler.ints.span(members)

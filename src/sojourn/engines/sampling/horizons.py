@@ -46,7 +46,7 @@ def endless(run: Run, setting: Setting, measure: Measure, budget: Budget) -> Fou
         else:
             assert isinstance(measure, Total | Reach)
             both = run([replace(measure, times=origin + length * np.array([1.0, 4.0]))], None)[0]
-            early, late = (Found(*(part[[i]] for part in both[:3]), both.diagnostics) for i in (0, 1))  # type: ignore[call-arg]
+            early, late = (Found.of((part[[i]] for part in both[:3]), both.diagnostics) for i in (0, 1))
         gap, noise = abs(late.value - early.value), np.hypot(early.error, late.error)
         if (gap <= (AGREEMENT + math.log10(gap.size)) * noise).all():
             return late
@@ -65,7 +65,7 @@ def _averages(run: Run, setting: Setting, measure: AtTimes, origin: float, lengt
     totals = [Total(origin + a, np.array([origin + b]), tuple(terms)) for a, b in windows for terms in parts]
     found = run(totals, None)
     numbers = np.reshape([each[:3] for each in found], (2, len(parts), 3))
-    return [Found(*numbers[i].T / (b - a), found[-1].diagnostics) for i, (a, b) in enumerate(windows)]  # type: ignore[call-arg]
+    return [Found.of(numbers[i].T / (b - a), found[-1].diagnostics) for i, (a, b) in enumerate(windows)]
 
 
 def quantiles(run: Run, setting: Setting, measure: WaitQuantiles, budget: Budget) -> Found:

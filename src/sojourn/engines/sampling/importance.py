@@ -54,7 +54,9 @@ class Steering:
                 assembler.add(READING, Op(time, layout.READ_NODES, column=assembler.new_columns(len(nodes))))
             assembler.needed_until = span
             states = final_states(prior, assembler.program(), 64).reshape(-1, len(nodes)).astype(int)
-            counts = (np.bincount(states[:, i], minlength=len(node.states)) + 1 for i, node in enumerate(nodes.values()))
+            counts = (
+                np.bincount(states[:, i], minlength=len(node.states)) + 1 for i, node in enumerate(nodes.values())
+            )
             known[span] = {name: count / count.sum() for name, count in zip(nodes, counts, strict=True)}
         return known[span]
 

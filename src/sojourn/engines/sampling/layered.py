@@ -38,7 +38,10 @@ class Layered:
 
     @cached_property
     def columns(self) -> dict[str, Array]:
-        return {name: np.repeat(self.space.flat(self.space.columns[name]), self.layers).astype(int) for name in self.setting.model.nodes}
+        return {
+            name: np.repeat(self.space.flat(self.space.columns[name]), self.layers).astype(int)
+            for name in self.setting.model.nodes
+        }
 
     def memory(self, name: str, states: Array) -> Array:
         return states % self.layers // self.strides.get(name, 1) % self.setting.script.memories.get(name, 1)

@@ -20,9 +20,7 @@ row holds probabilities, a gate's its state, and a meter's a value that a query 
 that steer a cluster of nodes. A plain cell reads nothing: it is set from outside.
 """
 
-CELL = _record(
-    "kind size first_link last_link first last first_meter last_meter memory direct guide slot aim aim_slot"
-)
+CELL = _record("kind size first_link last_link first last first_meter last_meter memory direct guide slot aim aim_slot")
 """`first` to `last` index `ints`: what a delayed node's jump redraws, or a guide's members. A node is `direct` if
 nothing can move it again within the same jump, so that a move which the evidence bans need not be tried. A meter is
 `direct` if it accrues over time."""
@@ -34,9 +32,7 @@ NOW = _record("state index before rule dirty due", "value since total first")
 """A cell on one path. `before` is -1 unless the jump under way has moved it. `rule` is where the table of the evidence
 in force begins (for a guide, that of its phase), or -1. The real fields are a meter's."""
 
-PATH = _record(
-    "op aim_op atom waiting moved dirty fault", "time log_weight aim sign work"
-)
+PATH = _record("op aim_op atom waiting moved dirty fault", "time log_weight aim sign work")
 """`aim` is the time at which the path is to meet a rare goal. `waiting` counts the reasons to go on jumping."""
 
 OP = _record("kind cell first last column", "time")

@@ -72,7 +72,9 @@ class Particles:
         with budget.paused():
             Crowd(job.program, 1, Scratch.of(job.program.machine, np.random.SeedSequence(0))).walk(stop=0)
         if len(parts := self._drawn(FIRST_CHUNKS, 1)) < FIRST_CHUNKS:
-            raise ComputationError("the time limit ended before there were enough paths for an estimate; allow more time")
+            raise ComputationError(
+                "the time limit ended before there were enough paths for an estimate; allow more time"
+            )
         self.tally = Tally.joined(parts)
         if not job.population and self.tally.work < WORK_PER_CHUNK / 4:
             self.extend(3.0, np.zeros(0))
@@ -157,7 +159,9 @@ def _resample(crowd: Crowd, populations: int, rng: np.random.Generator) -> None:
     """Systematically, by weight times look-ahead, in each population where that has become uneven."""
     machine = crowd.machine
     guides = crowd.nows[:, machine.cells["kind"] == layout.GUIDE]
-    ahead = np.log(np.where(guides["rule"] >= 0, machine.factors[guides["rule"] + guides["index"] * (guides["rule"] >= 0)], 1.0))
+    ahead = np.log(
+        np.where(guides["rule"] >= 0, machine.factors[guides["rule"] + guides["index"] * (guides["rule"] >= 0)], 1.0)
+    )
     # Look-ahead is rough, so a path that it gives no hope keeps a little.
     ahead = np.maximum(ahead, ahead.max(axis=0) - 30).sum(axis=1)
     scores = (crowd.paths["log_weight"] + ahead).reshape(populations, -1)

@@ -51,7 +51,7 @@ def slope(setting: Setting, terms: tuple[RewardTerm, ...], mean: Found, name: st
         while True:
             (value, tail), (error, noise) = sampler.tally.estimate(np.zeros(0))
             size = max(abs(value), LEAST_ELASTICITY * mean.size[0] / scale)
-            found = Found(*np.array([[value], [error], [size]]), {})  # type: ignore[call-arg]
+            found = Found.of(np.array([[value], [error], [size]]), {})
             if abs(tail) > AGREEMENT * noise and abs(tail) > 0.03 * size:
                 break
             if (shortfall := found.shortfall(budget.tolerance)[0]) <= 1 or budget.is_spent:
@@ -65,7 +65,9 @@ def slope(setting: Setting, terms: tuple[RewardTerm, ...], mean: Found, name: st
     raise ComputationError(f"the effect of {name} outlasts every window tried; use the exact engine")
 
 
-def _program(setting: Setting, terms: tuple[RewardTerm, ...], explicit: tuple[RewardTerm, ...], times: Array) -> Program:
+def _program(
+    setting: Setting, terms: tuple[RewardTerm, ...], explicit: tuple[RewardTerm, ...], times: Array
+) -> Program:
     assembler = Assembler(setting)
     for time in times:
         assembler.add(READING, Op(time, layout.READ_WEIGHT, column=assembler.new_columns(1)))

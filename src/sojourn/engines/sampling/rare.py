@@ -79,14 +79,20 @@ class Target:
         columns, parameters, edges = self.chain.columns, self.chain.setting.parameters, self.jumps
         total = np.zeros(self.chain.size)
         for term in terms_of(goal):
-            value = np.where(term.when.evaluate(columns, parameters), abs(term.value.evaluate(columns, parameters)), 0.0)
+            value = np.where(
+                term.when.evaluate(columns, parameters), abs(term.value.evaluate(columns, parameters)), 0.0
+            )
             value = np.broadcast_to(value, total.shape)
             if term.jump:
                 column = columns[term.jump.node]
-                made = term.jump.matches({term.jump.node: column[edges.sources]}, {term.jump.node: column[edges.targets]})
+                made = term.jump.matches(
+                    {term.jump.node: column[edges.sources]}, {term.jump.node: column[edges.targets]}
+                )
                 value = value * edges.where(made).row_sums()
             elif isinstance(goal, Reach) and goal.start < self.aims.end:
-                entering = Edges(edges.shape, edges.sources, edges.targets, edges.rates * value[edges.targets]).row_sums()
+                entering = Edges(
+                    edges.shape, edges.sources, edges.targets, edges.rates * value[edges.targets]
+                ).row_sums()
                 value = np.where(value > 0, 1 / (self.aims.end - goal.start), entering)
             total += value
         return total
@@ -122,7 +128,9 @@ class Aimer:
             target.steer(assembler, last)
         digest = None
         if watching:
-            assembler.aims.append(Op(0.0, layout.READ_NODES, column=assembler.new_columns(len(self.setting.model.nodes))))
+            assembler.aims.append(
+                Op(0.0, layout.READ_NODES, column=assembler.new_columns(len(self.setting.model.nodes)))
+            )
             names = [name for target in targets for name in target.chain.columns]
             nodes = np.repeat([assembler.number[name] for name in names], [target.chain.size for target in targets])
             states = np.concatenate([column for target in targets for column in target.chain.columns.values()])
@@ -149,13 +157,17 @@ class Aimer:
 
         def sampler_for(wanted: Array, watching: bool = True) -> Particles:
             tilts = np.split(np.divide(wanted, prior, out=np.ones(prior.size), where=prior > 1e-280), cuts)
-            sampler = self._sampler(goal, aims, targets, [t / (t @ p) for t, p in zip(tilts, priors, strict=True)], watching)
+            sampler = self._sampler(
+                goal, aims, targets, [t / (t @ p) for t, p in zip(tilts, priors, strict=True)], watching
+            )
             while watching and sampler.tally.effective < 30 * len(targets) and sampler.tally.work < ROUND_WORK / 4:
                 sampler.extend(min(7.0, ROUND_WORK / sampler.tally.work), np.zeros(0))
             return sampler
 
         least = min(0.5, 2 / len(targets))
-        while not (tally := sampler_for(wanted := np.maximum(prior, least * (prior > 0))).tally).effective and least < 1:
+        while (
+            not (tally := sampler_for(wanted := np.maximum(prior, least * (prior > 0))).tally).effective and least < 1
+        ):
             least = min(1.0, 3 * least)
         best = tally.effective / tally.work
         for _ in range(ROUNDS if tally.effective else 0):
@@ -174,18 +186,23 @@ class Aimer:
         while True:
             tally, shortfall = sampler.tally, math.inf
             if tally.effective > FEWEST_EFFECTIVE:
-                (log, error), (below, doubt) = tally.log_mean_weight(), base.tally.log_mean_weight() if observed else (0, 0)
+                (log, error), (below, doubt) = (
+                    tally.log_mean_weight(),
+                    base.tally.log_mean_weight() if observed else (0, 0),
+                )
                 size, (sign, wobble) = math.exp(log - below), (part[-1] for part in tally.estimate(np.zeros(0)))
                 spread = math.hypot(sign * math.hypot(error, doubt), wobble)
                 notes = {"samples": tally.paths, "effective_samples": tally.effective}
-                found = Found(*np.array([[sign], [spread], [1.0]]) * size, notes)  # type: ignore[call-arg]
+                found = Found.of(np.array([[sign], [spread], [1.0]]) * size, notes)
                 if (shortfall := found.shortfall(budget.tolerance)[0]) <= 1 or budget.is_spent:
                     return found
                 if doubt > error:
                     base.extend(growth(shortfall), np.zeros(0))
                     continue
             cost = shortfall * tally.work
-            if budget.is_spent or (tally.work > ROUND_WORK * (1 if cluster else 10) and (cost >= limit or budget.forbids(cost))):
+            if budget.is_spent or (
+                tally.work > ROUND_WORK * (1 if cluster else 10) and (cost >= limit or budget.forbids(cost))
+            ):
                 return None
             sampler.extend(growth(shortfall), np.zeros(0))
 
@@ -205,7 +222,9 @@ def _alone(setting: Setting, name: str, shares: Shares) -> Setting | None:
     if circuit.kinds[circuit.number[name]] == layout.GATE:
         return None
     alone = replace(node, immediate=False, instant_moves=())
-    part = relaxed(Setting(Model({**setting.model.nodes, name: alone}, {}), setting.parameters), frozenset([name]), shares)[0]
+    part = relaxed(
+        Setting(Model({**setting.model.nodes, name: alone}, {}), setting.parameters), frozenset([name]), shares
+    )[0]
     if node.immediate:
         pace = sum(np.nanmax(circuit.rows[circuit.number[cause]][..., 0]) for cause in setting.model.redrawn_by[name])
         chances = Layered(part).initial() if pace else np.zeros(0)

@@ -98,9 +98,13 @@ class Script:
         match event:
             case timeline.Weigh(node=node, alternatives=alternatives):
                 count, memory = len(alternatives.sets), self._memory(node)
-                weights = self._members(node, alternatives.sets).T * (1.0 if alternatives.stated else alternatives.weights)
+                weights = self._members(node, alternatives.sets).T * (
+                    1.0 if alternatives.stated else alternatives.weights
+                )
                 onto = memory * count + np.arange(count) if event.labelled else memory
-                yield self._weigh(node, weights, onto, count if event.labelled else 0, event if alternatives.stated else None)
+                yield self._weigh(
+                    node, weights, onto, count if event.labelled else 0, event if alternatives.stated else None
+                )
             case timeline.Watch(causes=causes):
                 yield self._weigh(causes[0].node, np.ones(()), self._memory(causes[0].node) * 2, 2)
             case timeline.Forget(position=position):
@@ -149,7 +153,11 @@ class Script:
     def _table(self, node: str, parts: Sequence[object]) -> Array:
         size, layers = len(self.model.nodes[node].states), self._layers(node)
         memory = self._memory(node)
-        after, allowed, stride = memory + np.zeros((size, size), int), np.ones((len(memory), size, size), bool), len(memory)
+        after, allowed, stride = (
+            memory + np.zeros((size, size), int),
+            np.ones((len(memory), size, size), bool),
+            len(memory),
+        )
         sizes = iter(layers)
         for part in parts:
             match part:

@@ -71,7 +71,9 @@ class Setting:
         found = set(waiting := list(names))
         while waiting:
             node = self.model.nodes[waiting.pop()]
-            causes = self.model.redrawn_by.get(node.name, frozenset()).union(*(m.when.nodes for m in node.instant_moves))
+            causes = self.model.redrawn_by.get(node.name, frozenset()).union(
+                *(m.when.nodes for m in node.instant_moves)
+            )
             waiting += (new := causes - found)
             found |= new
         return sorted((name for name in found if self.model.nodes[name].rates), key=self.model.position.__getitem__)

@@ -32,7 +32,10 @@ class SimulationEngine(SamplingEngine):
                 "the simulation engine gives derivatives only of the long run (at: inf), with no evidence or actions; "
                 "use the exact engine"
             )
-        if _is_rate_of_jumps(measure) and not long_run and any(o.is_uncertain for o in problem.observations):
+        stated = next((observation for observation in problem.observations if observation.is_uncertain), None)
+        if stated and isinstance(measure, LogLikelihood):
+            return f"there is no log_likelihood under Jeffrey's rule, which '{stated}' uses; give it as 'likelihood'"
+        if stated and _is_rate_of_jumps(measure) and not long_run:
             return (
                 "the simulation engine cannot give the rate of a reward with amounts at one time under uncertain "
                 "evidence; ask for its total over a short window"
@@ -49,7 +52,9 @@ class SimulationEngine(SamplingEngine):
         plain = [measure for measure in measures if not _is_rate_of_jumps(measure)]
         sampler = steering.sampler(plain)
         aimer = Aimer(steering, sampler)
-        found = iter(converged(sampler, setting, plain, budget, judge, None if steering.fitted else aimer) if plain else ())
+        found = iter(
+            converged(sampler, setting, plain, budget, judge, None if steering.fitted else aimer) if plain else ()
+        )
         return [_rates(aimer, measure) if _is_rate_of_jumps(measure) else next(found) for measure in measures]
 
     def gradient(self, query: Query, found: Found, budget: Budget) -> dict[str, Estimate]:

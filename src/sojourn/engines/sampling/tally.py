@@ -48,7 +48,9 @@ class Tally(NamedTuple):
             log_square = 2 * np.logaddexp.reduce(logs) + np.log(shares @ shares)
         counts = np.full(len(weights), weights.shape[1])
         products = (flat[:, :indicators].T * shares) @ flat
-        return cls(logs, means, shares @ abs(flat), shares @ flat**2, products, lowest, highest, log_square, counts, work)
+        return cls(
+            logs, means, shares @ abs(flat), shares @ flat**2, products, lowest, highest, log_square, counts, work
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"], fused: bool = False) -> "Tally":
@@ -112,7 +114,9 @@ class Tally(NamedTuple):
         value = shares @ means
         spread = shares**2 @ (means - value) ** 2 / max(1 - shares @ shares, 1e-300)
         constant = self.lowest == self.highest
-        return np.where(constant | np.isinf(self.highest), self.highest, value), np.where(constant, 0.0, np.sqrt(spread))
+        return np.where(constant | np.isinf(self.highest), self.highest, value), np.where(
+            constant, 0.0, np.sqrt(spread)
+        )
 
     @property
     def variances(self) -> Array:

@@ -143,10 +143,10 @@ def _apply(
             mark(s, now, path, m.ints[k])
     elif kind == layout.WEIGH:
         weight = _weigh(m, s, now, path, op, out)
-    elif kind == layout.FORCE or kind == layout.AIM:  # noqa: SIM109
+    elif kind == layout.FORCE or kind == layout.AIM:
         weight = _force(m, s, now, path, op)
         close(s, now, path, number)
-    elif kind == layout.ACT or kind == layout.SETTLE:  # noqa: SIM109
+    elif kind == layout.ACT or kind == layout.SETTLE:
         weight = _act(m, s, now, path, op) if kind == layout.ACT else 1.0
         weight *= follow(m, s, now, path, NONE, NO)
         close(s, now, path, number)
