@@ -21,12 +21,14 @@ from sojourn.api.examples import example, example_names, example_text
 from sojourn.api.joint import JointChain
 from sojourn.api.network import Network, load
 from sojourn.api.records import read_evidence
+from sojourn.api.simulating import simulate
 from sojourn.api.study import Study
 from sojourn.document.schema import json_schema
 from sojourn.errors import ComputationError, InputError, SojournError
 from sojourn.parallel import Cluster
 from sojourn.queries.answers import Answer
 from sojourn.queries.plans import Plan
+from sojourn.queries.trajectories import Trajectories
 
 __version__ = "0.1.0"
 
@@ -43,6 +45,7 @@ __all__ = [
     "Plan",
     "SojournError",
     "Study",
+    "Trajectories",
     "and_gate",
     "at_least",
     "case",
@@ -61,5 +64,6 @@ __all__ = [
     "or_gate",
     "rate",
     "read_evidence",
+    "simulate",
     "weibull",
 ]

@@ -17,6 +17,7 @@ BAD_INPUT, NOT_COMPUTED, INTERRUPTED = 2, 1, 130
 
 COMMANDS = {
     "run": "sojourn.cli.run:run",
+    "simulate": "sojourn.cli.simulate:simulate",
 }
 """Those with modules of their own, which are imported when called."""
 

@@ -11,6 +11,7 @@ from sojourn.queries.questions import Query
 ENGINES = {
     "auto": "sojourn.engines.exact.engine:ExactEngine",
     "exact": "sojourn.engines.exact.engine:ExactEngine",
+    "simulation": "sojourn.engines.sampling.simulation:SimulationEngine",
     "isolation": "sojourn.engines.isolation.engine:IsolationEngine",
 }
 """Named and not imported, since most of them load numba."""
