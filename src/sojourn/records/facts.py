@@ -37,7 +37,11 @@ class Facts(list[Fact]):
             scope, when = self.definition.scope, {"during": ["0", "1"]} if lasting else {"at": "0"}
             with collecting() as faults:
                 item = Item(entry | when, faults)
-                meaning = read_observation(scope, item) if "node" in entry else read_actions(scope, item)[0].effect
+                meaning = (
+                    read_observation(scope, item)
+                    if "node" in entry
+                    else read_actions(self.definition.model, scope, item)[0].effect
+                )
             self._codes[key] = len(self)
             self.append(Fact(entry, lasting, meaning))
         return self._codes[key]
