@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sojourn.model.counts import left_out
+
 Array = NDArray[Any]
 Parameters = Mapping[str, Any]
 Columns = Mapping[str, Array]
@@ -29,6 +31,9 @@ UNARY: dict[str, Callable[..., Any]] = {
     "exp": np.exp,
     "log": np.log,
     "sqrt": np.sqrt,
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceil": np.ceil,
 }
 FOLDED: dict[str, Callable[..., Any]] = {
     **CONNECTIVES,
@@ -95,7 +100,7 @@ class Parameter(Expression):
 
 @dataclass(frozen=True)
 class StateIndex(Expression):
-    """The position of a node's state in its list. Engines use it; the language has no word for it."""
+    """The tokens in a place; or, for engines alone, the position of a node's state in its list."""
 
     node: str
 
@@ -113,6 +118,8 @@ class InStates(Expression):
         return True
 
     def _value(self, columns: Columns, parameters: Parameters) -> Any:
+        if (excluded := left_out(self.states)) is not None:
+            return ~np.isin(columns[self.node], list(excluded))
         if len(self.states) == 1:
             return columns[self.node] == min(self.states)
         member = np.zeros(max(self.states, default=0) + 2, bool)
@@ -136,6 +143,8 @@ class Apply(Expression):
         if self.operator == "count":
             narrowest = np.zeros((), np.min_scalar_type(len(self.operands)))
             return reduce(np.add, values, narrowest).astype(float)
+        if self.operator == "?":
+            return np.where(*values)
         if self.operator in UNARY:
             return UNARY[self.operator](next(values))
         return reduce(FOLDED[self.operator], values)

@@ -27,28 +27,22 @@ class ExpressionError(ValueError):
     pass
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     kind: str
     text: str
 
 
-_END = _Token("end", "")
+_END = Token("end", "")
 
 
 def parse(
     text: str, states: Mapping[str, Mapping[str, int]], parameters: Collection[str], condition: bool
 ) -> Expression:
     """A condition or a number over nodes with these `states` (name to index)."""
-    if len(text) > MAX_LENGTH:
-        raise ExpressionError(f"the expression is longer than the limit of {MAX_LENGTH:,} characters")
-    parser = _Parser(text, states, parameters)
-    expression = parser.disjunction()
-    if parser.peek() is not _END:
-        raise parser.unexpected("an operator")
-    return _typed(expression, condition)
+    return Parser(text, states, parameters).whole(condition)
 
 
-def _typed(expression: Expression, condition: bool) -> Expression:
+def typed(expression: Expression, condition: bool) -> Expression:
     if expression.is_condition and not condition:
         raise ExpressionError("found a condition where a number is needed; count(CONDITION) is 1 where it holds")
     if condition and not expression.is_condition:
@@ -56,30 +50,41 @@ def _typed(expression: Expression, condition: bool) -> Expression:
     return expression
 
 
-def _applied(operator: str, operands: list[Expression], conditions: bool = False) -> Expression:
-    return Apply(operator, tuple(_typed(operand, conditions) for operand in operands))
+def applied(operator: str, operands: list[Expression], conditions: bool = False) -> Expression:
+    return Apply(operator, tuple(typed(operand, conditions) for operand in operands))
 
 
 def _joined(operator: str, operands: list[Expression], conditions: bool = False) -> Expression:
-    return operands[0] if len(operands) == 1 else _applied(operator, operands, conditions)
+    return operands[0] if len(operands) == 1 else applied(operator, operands, conditions)
 
 
-class _Parser:
+class Parser:
     """Recursive descent, one method for each level of precedence."""
 
     def __init__(self, text: str, states: Mapping[str, Mapping[str, int]], parameters: Collection[str]) -> None:
-        self.tokens = [
-            _Token("quoted", re.sub(r"\\([\\\"'])", r"\1", match[0][1:-1]))
-            if match.lastgroup == "quoted"
-            else _Token(match.lastgroup or "", match[0])
-            for match in _TOKEN.finditer(text)
-        ] + [_END] * 3
+        if len(text) > MAX_LENGTH:
+            raise ExpressionError(f"the expression is longer than the limit of {MAX_LENGTH:,} characters")
+        self.tokens = self.scanned(text) + [_END] * 3
         self.position = 0
         self.depth = 0
         self.states = states
         self.parameters = parameters
 
-    def peek(self) -> _Token:
+    def scanned(self, text: str) -> list[Token]:
+        return [
+            Token("quoted", re.sub(r"\\([\\\"'])", r"\1", match[0][1:-1]))
+            if match.lastgroup == "quoted"
+            else Token(match.lastgroup or "", match[0])
+            for match in _TOKEN.finditer(text)
+        ]
+
+    def whole(self, condition: bool) -> Expression:
+        expression = self.disjunction()
+        if self.peek() is not _END:
+            raise self.unexpected("an operator")
+        return typed(expression, condition)
+
+    def peek(self) -> Token:
         return self.tokens[self.position]
 
     def sees(self, options: Collection[str], ahead: int = 0) -> bool:
@@ -129,12 +134,12 @@ class _Parser:
         if tests and self.peek().kind != "symbol" and self.peek().text in self.states:
             return self.state_test()
         if self.takes("not"):
-            return _applied("not", [self.nested(self.literal)], conditions=True)
+            return applied("not", [self.nested(self.literal)], conditions=True)
         left = self.sum()
         comparisons = []
         while operator := self.takes(*COMPARISONS):
             right = self.sum()
-            comparisons.append(_applied(operator, [left, right]))
+            comparisons.append(applied(operator, [left, right]))
             left = right
         return _joined("and", comparisons, conditions=True) if comparisons else left
 
@@ -167,7 +172,7 @@ class _Parser:
         terms = [self.product()]
         while sign := self.takes("+", "-"):
             term = self.product()
-            terms.append(term if sign == "+" else _applied("negative", [term]))
+            terms.append(term if sign == "+" else applied("negative", [term]))
         return _joined("+", terms)
 
     def product(self) -> Expression:
@@ -178,10 +183,10 @@ class _Parser:
 
     def power(self) -> Expression:
         if sign := self.takes("-", "+"):
-            operand = _typed(self.nested(self.power), condition=False)
-            return operand if sign == "+" else _applied("negative", [operand])
+            operand = typed(self.nested(self.power), condition=False)
+            return operand if sign == "+" else applied("negative", [operand])
         base = self.atom()
-        return _applied("**", [base, self.nested(self.power)]) if self.takes("**") else base
+        return applied("**", [base, self.nested(self.power)]) if self.takes("**") else base
 
     def atom(self) -> Expression:
         if self.takes("("):
@@ -205,13 +210,17 @@ class _Parser:
     def call(self, function: str) -> Expression:
         if function not in FUNCTIONS:
             raise ExpressionError(unknown("function", function, FUNCTIONS))
+        arguments = self.arguments()
+        if function in ("exp", "log", "sqrt") and len(arguments) > 1:
+            raise ExpressionError(f"{function} takes one argument, not {len(arguments)}")
+        return applied(function, arguments, conditions=function == "count")
+
+    def arguments(self) -> list[Expression]:
         arguments = [self.nested(self.disjunction)]
         while self.takes(","):
             arguments.append(self.nested(self.disjunction))
         self.expect(")")
-        if function in ("exp", "log", "sqrt") and len(arguments) > 1:
-            raise ExpressionError(f"{function} takes one argument, not {len(arguments)}")
-        return _applied(function, arguments, conditions=function == "count")
+        return arguments
 
     def misused(self, name: str) -> ExpressionError:
         if name in self.states:

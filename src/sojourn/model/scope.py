@@ -20,6 +20,11 @@ class Scope:
     """States that nobody can see, and so nobody may name."""
     _parsed: dict[tuple[str, bool], Expression] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    @property
+    def continuous(self) -> list[str]:
+        """The parameters that answers have derivatives by."""
+        return list(self.parameters)
+
     def node(self, item: Item) -> str:
         if not self.states[name := item.choice("node", self.states)]:
             raise Skip
@@ -43,9 +48,13 @@ class Scope:
 
     def jump(self, node: str, item: Item, fields: Mapping[str, Item]) -> Jump:
         jump = Jump(node, self.state_set(node, fields.get("from")), self.state_set(node, fields.get("to")))
-        if "from" in fields and len(jump.sources | jump.targets) == 1:
+        if "from" in fields and jump.sources == jump.targets and len(jump.sources) == 1:
             item.fail("'from' and 'to' are the same state, and a jump changes the state")
         return jump
+
+    def counted(self, item: Item, query: Item, fields: Mapping[str, Item]) -> Jump:
+        """The jumps that a query or a reward counts, of what `item` names."""
+        return self.jump(self.node(item), query, fields)
 
     def settings(self, item: Item | None) -> dict[str, float]:
         """Values for some of the parameters."""
@@ -65,7 +74,7 @@ class Scope:
         text = item.text()
         if (expression := self._parsed.get((text, condition))) is None:
             try:
-                expression = parse(text, self.states, self.parameters, condition)
+                expression = self._parse(text, condition)
             except ExpressionError as error:
                 if any(not states and node in text for node, states in self.states.items()):
                     raise Skip from None
@@ -76,6 +85,9 @@ class Scope:
             if len(self._parsed) < 10_000:
                 self._parsed[text, condition] = expression
         return expression
+
+    def _parse(self, text: str, condition: bool) -> Expression:
+        return parse(text, self.states, self.parameters, condition)
 
     def _refuse_fleeting(self, item: Item, node: str, states: Iterable[int]) -> None:
         for state in states:

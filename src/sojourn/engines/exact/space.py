@@ -1,11 +1,12 @@
 """A model's joint states and the rates between them."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from sojourn.engines.exact.slopes import Slopes, Weights
 from sojourn.evidence.actions import Effect
 from sojourn.markov.operators import Operator
 from sojourn.model.expressions import Array, Columns, Values
@@ -61,6 +62,10 @@ class Space:
 
     def action(self, effect: Effect, parameters: Values) -> Operator:
         """The probability that the effect takes each state to each state."""
+        raise NotImplementedError
+
+    def slopes(self, of: Weights, parameters: Values, names: Sequence[str]) -> Iterable[Slopes]:
+        """The derivatives by these parameters, those of edges whose weight is now 0 included."""
         raise NotImplementedError
 
     def split(self, jumps: Operator, jump: Jump) -> tuple[Operator, Operator]:

@@ -1,5 +1,6 @@
 """Removing the states that are left at once, loops among them included."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -28,16 +29,17 @@ def joined(parts: Iterable[Links]) -> Links:
     return Links(*map(np.concatenate, zip(Links(*np.zeros((3, 0), np.int32)), *parts, strict=True)))
 
 
-def resolved(tape: Tape, instant: Links, size: int) -> Links:
+def resolved(tape: Tape, instant: Links, size: int, tallies_from: float = math.inf) -> Links:
     """From each vanishing state, the probability of settling in each tangible one.
 
     This is Gaussian elimination without subtraction, on many states at a time: any that no edge joins to each other.
+    Links to states from `tallies_from` on take no probability from the others, and so come out as expected counts.
     """
     vanishing = np.zeros(size, bool)
     vanishing[instant.sources] = True
     priority = np.arange(size, dtype=np.uint32) * np.uint32(2654435761)  # Scattered, so that long chains halve.
     while True:
-        instant = _without_loops(tape, instant, size)
+        instant = _without_loops(tape, instant, size, tallies_from)
         chosen = np.zeros(size, bool)
         chosen[instant.targets] = vanishing[instant.targets]
         if not chosen.any():
@@ -64,7 +66,7 @@ def followed(tape: Tape, links: Links, onward: Links, size: int) -> Links:
     return joined([links.where(~continues), merged])
 
 
-def _without_loops(tape: Tape, links: Links, size: int) -> Links:
+def _without_loops(tape: Tape, links: Links, size: int, tallies_from: float) -> Links:
     loops = links.sources == links.targets
     if not loops.any():
         return links
@@ -74,6 +76,7 @@ def _without_loops(tape: Tape, links: Links, size: int) -> Links:
     states, groups = np.unique(leaving.sources, return_inverse=True)
     if states.size < looping.sum():
         raise Trap(np.setdiff1d(np.flatnonzero(looping), states)[0])
-    totals = tape.sums(leaving.slots, groups, states.size)
+    real = leaving.targets < tallies_from
+    totals = tape.sums(leaving.slots[real], groups[real], states.size)
     rescaled = leaving._replace(slots=tape.quotients(leaving.slots, totals[groups]))
     return joined([links.where(~looping[links.sources]), rescaled])

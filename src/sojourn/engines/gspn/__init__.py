@@ -1,0 +1,1 @@
+"""Answers through a Petri net, with the exact engine's numerics."""

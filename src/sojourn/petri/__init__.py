@@ -1,0 +1,1 @@
+"""Generalized stochastic Petri nets: what they are, the markings they reach, and the net of a network."""
