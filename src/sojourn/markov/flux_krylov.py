@@ -1,12 +1,12 @@
 """The flux of a large stiff chain, from one Krylov basis in each direction.
 
 With x and y the resolvent acting on the forward and the backward vector, and f(z) the exponential as a function of it,
-the flux is step * x y f[x, y], where the brackets are a divided difference. Both bases begin three resolvents in, so
-with f(z) = z**4 h(z) that is
+the flux is step * x y f[x, y], where the brackets are a divided difference. Both bases begin s resolvents in, so with
+f(z) = z**(2 s - 2) h(z) that is
 
-    x**3 y**3 h[x, y] + (x**2 + x y) y**3 h(y) + x**3 h(x) (y**2 + x y),
+    x**s y**s h[x, y] + sum over 0 < i < s of (x**i y**(2 s - 1 - i) h(y) + y**i x**(2 s - 1 - i) h(x)),
 
-and one function of the two small projected matrices gives all three parts.
+and one function of the two small projected matrices gives all the parts.
 """
 
 import math
@@ -15,12 +15,15 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import expm, schur, solve_sylvester
 
+from sojourn.markov import threads
 from sojourn.markov.flux import Factors, Flux, columns, slack_of
 from sojourn.markov.generator import Generator
 from sojourn.markov.krylov import DEAD, MAX_OSCILLATION, MAX_VECTORS, STEPS_PER_DURATION, Arnoldi
 from sojourn.markov.numbers import LOG2, Array, Scaled, Unsolved
 from sojourn.markov.resolvent import Resolvent
 
+SMOOTHINGS = 3
+EARLIER = SMOOTHINGS - 1
 SETTLED = 10.0
 """The flux has settled once a new pair of vectors moves it by less than this many times the accuracy."""
 MAX_SPOILT = 3e3
@@ -36,15 +39,22 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
     step = duration / STEPS_PER_DURATION
     reached = [generator.reachable(start, backward) for start, backward in zip(starts, (False, True), strict=True)]
     shared_leak = float(generator.gather(generator.leak)[reached[0] | reached[1]].min())
-    sides = [
-        Arnoldi(Resolvent(generator, np.flatnonzero(states), step, backward, shared_leak), start[states], accuracy, 3)
-        for start, states, backward in zip(starts, reached, (False, True), strict=True)
-    ]
-    with np.errstate(all="ignore"):
-        try:
-            core, doubts, slowest = _settled(sides, min(MAX_OSCILLATION, generator.depth / math.pi))
-        except np.linalg.LinAlgError:
-            raise Unsolved from None
+    oscillation, converged = min(MAX_OSCILLATION, generator.depth / math.pi), dict[int, tuple[Arnoldi, float]]()
+
+    def converge(side: int) -> None:
+        resolvent = Resolvent(generator, np.flatnonzero(reached[side]), step, bool(side), shared_leak)
+        with np.errstate(all="ignore"):
+            arnoldi = Arnoldi(resolvent, starts[side][reached[side]], accuracy, SMOOTHINGS)
+            converged[side] = arnoldi, arnoldi.converge(np.array([STEPS_PER_DURATION]), oscillation)
+
+    try:
+        shares = threads.ranges(2, 10 * generator.outgoing.nnz)
+        threads.run(lambda i: [converge(side) for side in range(*shares[i])], len(shares))
+        sides = [converged[0][0], converged[1][0]]
+        with np.errstate(all="ignore"):
+            core, doubts, slowest = _settled(sides, converged[0][1] + converged[1][1])
+    except np.linalg.LinAlgError:
+        raise Unsolved from None
 
     def spread(side: int, values: Array) -> Array:
         full = np.zeros((generator.size + side, values.shape[1]))
@@ -55,7 +65,7 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
     log = sum(side.log_scale for side in sides) + slowest * STEPS_PER_DURATION - shared_leak * duration + math.log(step)
     exponent = round(log / LOG2)
     factor = math.exp(log - exponent * LOG2)
-    pictures = [columns(np.add(*side.earlier), side.scale) for side in sides]
+    pictures = [columns(np.sum(side.earlier, axis=0), side.scale) for side in sides]
     lost = slack + sum(side.background * generator.size for side in sides)
     flux = Factors(
         spread(0, ahead.T @ (factor * core)),
@@ -72,15 +82,14 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
     yield flux
 
 
-def _settled(sides: list[Arnoldi], oscillation: float) -> tuple[Array, Array, float]:
+def _settled(sides: list[Arnoldi], noise: float) -> tuple[Array, Array, float]:
     """The flux in the two bases, its doubt in their two pictures, and the slowest rate, which both leave out."""
-    noise = sum(side.converge(np.array([STEPS_PER_DURATION]), oscillation) for side in sides)
     while True:
         core, slowest = _core(*(side.hessenberg for side in sides))
         short = [side.count - (side.count > 1 and not side.is_exhausted) for side in sides]
         earlier, other = _core(*(side.hessenberg[:m, :m] for side, m in zip(sides, short, strict=True)))
         moved = core.copy()
-        moved[: short[0] + 2, : short[1] + 2] -= earlier * np.exp((other - slowest) * STEPS_PER_DURATION)
+        moved[: short[0] + EARLIER, : short[1] + EARLIER] -= earlier * np.exp((other - slowest) * STEPS_PER_DURATION)
         left, right = (_against_pictures(side) for side in sides)
         doubts, sizes = left.T @ abs(moved) @ right, left.T @ abs(core) @ right
         if not (miss := doubts.max() / sizes.max()) < math.inf or not noise < 1:
@@ -95,9 +104,9 @@ def _settled(sides: list[Arnoldi], oscillation: float) -> tuple[Array, Array, fl
 
 
 def _against_pictures(side: Arnoldi) -> Array:
-    """Each vector is at most so many times the sum of the two smoothings, or so many times the first basis vector."""
-    bounds = np.zeros((side.count + 2, 2))
-    bounds[:2, 0], bounds[2:, 1] = 1.0, side.peaks[: side.count]
+    """Each vector is at most so many times the sum of the earlier smoothings, or so many times the first basis vector."""
+    bounds = np.zeros((side.count + EARLIER, 2))
+    bounds[:EARLIER, 0], bounds[EARLIER:, 1] = 1.0, side.peaks[: side.count]
     return bounds
 
 
@@ -116,9 +125,10 @@ def _core(ahead: Array, behind: Array) -> tuple[Array, float]:
         onto = onto + solve_sylvester(form[:k, :k], -form[k:, k:], form[:k, k:]) @ vectors[:, k:].T
     inverse = np.linalg.inv(form[:k, :k])
     decay = expm(STEPS_PER_DURATION * ((1 - slowest) * np.eye(k) - inverse))
-    h = vectors[:, :k] @ decay @ np.linalg.matrix_power(inverse, 4) @ onto
-    core = np.zeros((m + 2, n + 2))
-    core[2:, 2:] = h[:m, m:]
-    core[2:, 0], core[2:, 1] = ahead @ h[:m, 0], h[:m, 0]
-    core[0, 2:], core[1, 2:] = behind @ h[m, m:], h[m, m:]
+    h = vectors[:, :k] @ decay @ np.linalg.matrix_power(inverse, 2 * EARLIER) @ onto
+    core = np.zeros((m + EARLIER, n + EARLIER))
+    core[EARLIER:, EARLIER:] = h[:m, m:]
+    for i in range(EARLIER):
+        core[EARLIER:, i] = np.linalg.matrix_power(ahead, EARLIER - 1 - i) @ h[:m, 0]
+        core[i, EARLIER:] = np.linalg.matrix_power(behind, EARLIER - 1 - i) @ h[m, m:]
     return core, slowest
