@@ -97,7 +97,8 @@ def _checked(
     valid = np.isfinite(value) & (value >= (-ROUNDING if what == "probability" else 0.0))
     if (wrong := applies & ~valid).any():
         where = situation(model, mentioned([rule]), columns, wrong)
-        settings = listed(f"{name} = {parameters[name]:g}" for name in sorted(expression.parameters))
+        names = sorted(expression.parameters)
+        settings = listed(f"{name} = {first(np.asarray(parameters[name]), wrong):g}" for name in names)
         message = f"the {what} is {first(value, wrong):g}{where}{settings and ' with ' + settings}"
         raise InputError.at(rule.place, f"{message}; it must be finite and not negative")
     return np.where(value > 0, value, 0.0)
