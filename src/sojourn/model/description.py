@@ -18,6 +18,7 @@ from sojourn.model.expressions import (
     Number,
     Parameter,
     Parameters,
+    StateIndex,
     quoted,
 )
 from sojourn.model.nodes import Model, Node, RewardTerm, Rule
@@ -70,7 +71,7 @@ def written(expression: Expression, model: Model, within: int = 0) -> str:
     match expression:
         case Number(value):
             return f"{value:.15g}"
-        case Parameter(name):
+        case Parameter(name) | StateIndex(name):
             return quoted(name)
         case InStates(node, states) | Apply("not", (InStates(node, states),)):
             names = [quoted(model.nodes[node].states[state]) for state in sorted(states)]

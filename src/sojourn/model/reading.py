@@ -55,7 +55,7 @@ def read_model(document: Item, fields: Fields) -> Definition:
 
     scope = replace(scope, fleeting=fleeting_states(model))
     reward_items = fields["rewards"].mapping() if "rewards" in fields else {}
-    rewards = {name: faults.attempt(_reward, scope, item) or () for name, item in reward_items.items()}
+    rewards = {name: faults.attempt(read_reward, scope, item) or () for name, item in reward_items.items()}
     return Definition(replace(model, rewards=rewards), Values(parameters), scope)
 
 
@@ -229,7 +229,7 @@ def _refuse_shadowing(node: Node, rates: Mapping[tuple[int, int], list[Rule]], i
             raise Skip
 
 
-def _reward(scope: Scope, item: Item) -> tuple[RewardTerm, ...]:
+def read_reward(scope: Scope, item: Item) -> tuple[RewardTerm, ...]:
     def term(entry: Item) -> RewardTerm:
         fields = entry.fields(schema.REWARD_TERM)
         when = _when(scope, fields) or ALWAYS
@@ -237,7 +237,7 @@ def _reward(scope: Scope, item: Item) -> tuple[RewardTerm, ...]:
             entry.forbid(fields, ("node", "from", "to"), "goes with 'amount', not with 'rate'")
             return RewardTerm(when, scope.number(fields["rate"]), None, entry.place)
         entry.require(fields, "node")
-        jump = scope.jump(scope.node(fields["node"]), entry, fields)
+        jump = scope.counted(fields["node"], entry, fields)
         return RewardTerm(when, scope.number(fields["amount"]), jump, entry.place)
 
     return tuple(each(term, item.entries()))
