@@ -12,8 +12,10 @@ from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.choice import engine_for, plan_for
 from sojourn.engines.exact.online import OnlineEngine
 from sojourn.engines.exact.spaces import Spaces
+from sojourn.engines.gspn.engine import OnlineGspnEngine
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.model.reading import Definition
+from sojourn.petri.model import NetModel
 from sojourn.queries.plans import Plan
 from sojourn.queries.questions import Query
 
@@ -69,7 +71,9 @@ class Monitor(Questions, Recorder):
     def __init__(self, problem: Problem, time_unit: str, options: Options) -> None:
         self._definition = problem.definition
         self._time_unit = time_unit
-        self._engine = OnlineEngine(problem, options)
+        self._engine = (OnlineGspnEngine if isinstance(problem.definition.model, NetModel) else OnlineEngine)(
+            problem, options
+        )
         self._observations, self._actions = self._engine.history()
 
     @property

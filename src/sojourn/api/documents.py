@@ -10,9 +10,12 @@ from sojourn.errors import Place
 from sojourn.files import PathLike, read_bytes
 from sojourn.model.checks import check_values
 from sojourn.model.reading import Definition, read_model
+from sojourn.petri.model import NetModel
+from sojourn.petri.reading import NET_KEYS, NetDocument, read_net_model, with_rewards
 
 MAX_MODEL_LINKS = 8
-MODEL_KEYS = ("parameters", "nodes", "rewards")
+MODEL_KEYS = ("parameters", "nodes", *NET_KEYS, "rewards")
+NET_FILES = (".net", ".pnpro", ".pnml")
 LABEL_KEYS = ("name", "time_unit")
 
 
@@ -34,6 +37,10 @@ def open_document(path: PathLike, faults: Faults, named_at: Place | None = None,
         from sojourn.formats.galileo_nodes import as_document
 
         return Item(as_document(read_tree(path, faults, named_at, settings)), faults, str(path))
+    if Path(path).suffix.lower() in NET_FILES:
+        from sojourn.formats.nets import read_any_net
+
+        return Item(NetDocument(read_any_net(path, named_at)), faults, str(path))
     return Item(yaml.parse(read_bytes(path, named_at), str(path), faults.add), faults, str(path))
 
 
@@ -50,17 +57,22 @@ def study_fields(document: Item) -> dict[str, Item]:
 def read_source(document: Item, fields: Mapping[str, Item], links: int = 0) -> Source:
     labels = {key: fields[key].text() for key in LABEL_KEYS if key in fields}
     if "model" in fields:
-        document.forbid(
-            fields, MODEL_KEYS, "does not go with 'model', which holds it; change parameter values with 'set'"
-        )
+        held = "does not go with 'model', which holds it; change parameter values with 'set'"
+        document.forbid(fields, MODEL_KEYS[:-1], held)
         definition, content = _linked(fields["model"], fields.get("set"), links)
+        if "rewards" in fields and isinstance(definition.model, NetModel) and "rewards" not in content:
+            definition = with_rewards(definition, fields["rewards"])  # A net's own files have no room for them.
+            content = {**content, "rewards": fields["rewards"].value}
+        else:
+            document.forbid(fields, ["rewards"], held)
         if labels.get("time_unit", unit := content.get("time_unit")) != unit and unit:
             fields["time_unit"].report(
                 f"the model's time unit is '{unit}', and no times are converted; use that, or leave this out"
             )
     else:
-        document.exactly_one(fields, "nodes", "model")
-        definition = read_model(document, fields)
+        is_net = not fields.keys().isdisjoint(NET_KEYS)
+        document.exactly_one(fields, "nodes", "places" if is_net else "model")
+        definition = (read_net_model if is_net else read_model)(document, fields)
         content = {key: fields[key].value for key in MODEL_KEYS if key in fields}
     source = Source(definition, {**labels, **content, **labels})
     return document.faults.attempt(with_settings, source, fields["set"]) or source if "set" in fields else source

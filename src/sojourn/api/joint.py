@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sojourn import memory, progress
-from sojourn.engines.exact.spaces import Spaces
+from sojourn.engines.gspn.spaces import spaces_for
 from sojourn.markov.generator import reachable
 from sojourn.model.expressions import Array
 from sojourn.model.reading import Definition
@@ -43,7 +43,7 @@ def joint_chain(definition: Definition) -> JointChain:
 
     model, parameters = definition.model, definition.parameters
     with progress.shown():
-        space = Spaces(model).of(frozenset(model.nodes), (), parameters, "auto")
+        space = spaces_for(model).of(frozenset(model.nodes), (), parameters, "auto")
     jumps, initial = space.jumps(parameters), space.initial(parameters)
     what = f"the matrix of {space.size:,} states"
     memory.require(jumps.entries * BYTES_PER_RATE, what, "Queries do not need it: ask them of the network instead")
@@ -53,6 +53,9 @@ def joint_chain(definition: Definition) -> JointChain:
     codes = [space.flat(space.columns[name])[kept] for name in model.nodes]
     order = np.lexsort(codes[::-1])
     rates = edges.among(kept[order]).sparse()
-    levels = [node.states for node in model.nodes.values()]
+    levels = [
+        node.states[: max(len(node.states), int(column.max()) + 1)]
+        for node, column in zip(model.nodes.values(), codes, strict=True)
+    ]
     states = pd.MultiIndex(levels, [column[order] for column in codes], names=list(model.nodes))
     return JointChain((rates - diags_array(rates.sum(axis=1))).tocsr(), states, initial[kept[order]])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sojourn.api.belief import Belief, Monitor
 from sojourn.api.builders import given
-from sojourn.api.documents import Source, open_document, read_source, study_fields, with_settings
+from sojourn.api.documents import NET_FILES, Source, open_document, read_source, study_fields, with_settings
 from sojourn.api.evidence import Evidence
 from sojourn.api.joint import JointChain, joint_chain
 from sojourn.api.reading import keyword_options, read_evidence, read_options
@@ -20,9 +20,13 @@ from sojourn.engines.protocol import Problem
 from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import describe
+from sojourn.petri.model import NetModel
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from sojourn.api.nets import PetriNet
+    from sojourn.formats.drawing import Picture
 
 
 class Network:
@@ -32,6 +36,8 @@ class Network:
     ----------
     nodes
         Name to node, as in a study file or from `delayed` and `immediate`.
+    places, transitions
+        In place of nodes, a Petri net, as in a study file.
     parameters
         Name to value.
     rewards
@@ -47,14 +53,17 @@ class Network:
 
     def __init__(
         self,
-        nodes: Mapping[str, Any],
+        nodes: Mapping[str, Any] | None = None,
         *,
+        places: Mapping[str, Any] | None = None,
+        transitions: Mapping[str, Any] | None = None,
         parameters: Mapping[str, float] | None = None,
         rewards: Mapping[str, Any] | None = None,
         name: str | None = None,
         time_unit: str | None = None,
     ) -> None:
         content = given(name=name, time_unit=time_unit, parameters=parameters, nodes=nodes, rewards=rewards)
+        content |= given(places=places, transitions=transitions)
         with collecting() as faults:
             document = Item(plain(content), faults)
             self._source = read_source(document, study_fields(document))
@@ -158,15 +167,44 @@ class Network:
 
     def describe(self) -> str:
         """The model as understood, in words."""
+        if isinstance(self._source.definition.model, NetModel):
+            return self.petri_net().describe()
         return describe(self._source.definition.model, self.parameters, self.name, self.time_unit)
+
+    def petri_net(self) -> "PetriNet":
+        """The generalized stochastic Petri net with the same Markov chain, to draw or to save."""
+        from sojourn.api.nets import PetriNet
+
+        return PetriNet(self._source)
+
+    def svg(self, positions: Mapping[str, tuple[float, float]] | None = None) -> str:
+        """A drawing. `positions` are the nodes' centres in pixels; unless they place every node, it is laid out."""
+        from sojourn.formats.drawing import to_svg
+
+        return to_svg(self._picture(positions))
+
+    def _picture(self, positions: Mapping[str, tuple[float, float]] | None = None) -> "Picture":
+        from sojourn.formats.drawing import net_picture, network_picture
+
+        model = self._source.definition.model
+        return net_picture(model.net) if isinstance(model, NetModel) else network_picture(model, self.name, positions)
 
     def to_dict(self) -> dict[str, Any]:
         """A copy of the arguments that would make this network, with every scalar as text."""
         return bare(self._source.document)
 
     def save(self, path: PathLike) -> None:
-        """Write the network, atomically: as a study (.yaml, .yml, .json), or for PRISM and Storm (.sm, .prism)."""
-        if Path(path).suffix.lower() in (".sm", ".prism"):
+        """Write the network, atomically: as a study (.yaml, .yml, .json), or for PRISM and Storm (.sm, .prism).
+
+        .net, .PNPRO and .pnml give its Petri net, and .svg and .dot a drawing.
+        """
+        if (suffix := Path(path).suffix.lower()) in NET_FILES:
+            self.petri_net().save(path)
+        elif suffix in (".svg", ".dot"):
+            from sojourn.formats.drawing import to_dot, to_svg
+
+            write_atomically(path, (to_svg if suffix == ".svg" else to_dot)(self._picture()))
+        elif suffix in (".sm", ".prism"):
             from sojourn.formats.prism import to_prism
 
             write_atomically(path, to_prism(self._source.definition))

@@ -100,15 +100,21 @@ def example(name: str | None, output: Path | None, force: bool) -> None:
 @main.command()
 @click.argument("source", type=FILE)
 @click.argument("target", type=FILE)
-def convert(source: Path, target: Path) -> None:
+@click.option("--net", is_flag=True, help="Draw the model's Petri net, or write that as a study.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter's value; may be repeated.")
+def convert(source: Path, target: Path, net: bool, settings: tuple[str, ...]) -> None:
     """Write a study in the format that TARGET's name ends with.
 
     .yaml and .json give the whole study in one file. .sm gives its model for PRISM and Storm.
+    .net (with its .def), .PNPRO and .pnml give its Petri net, and .svg and .dot a drawing.
+    GreatSPN's results, .sta, become .json or .csv.
     """
     if target.exists() and source.exists() and target.samefile(source):
         raise click.UsageError("the target is the source, whose comments would be lost; name another file")
-    study = sojourn.Study.load(source)
-    (study if target.suffix.lower() in (".yaml", ".yml", ".json") else study.network).save(target)
+    from sojourn.cli.converting import converted
+
+    for note in converted(source, target, net, settings):
+        say(f"Note: {note}.", error=True)
 
 
 @main.command()

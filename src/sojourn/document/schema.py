@@ -73,6 +73,19 @@ NODE = Record(
         "note": _about("Shown with the answers, and by sojourn check.", NAME),
     }
 )
+ARCS = (NAME, _list(NAME), _named(NUMBER))
+TRANSITION = Record(
+    {
+        "rate": _about("Of a timed transition, for each server at work.", NUMBER),
+        "servers": _about("1 by default, or inf.", NUMBER),
+        "weight": _about("Of an immediate transition.", NUMBER),
+        "priority": _about("Of an immediate transition: 1 by default, and the highest wins.", NUMBER),
+        "inputs": _about("Places, or places to the tokens that a firing takes.", *ARCS),
+        "outputs": _about("Places, or places to the tokens that a firing gives.", *ARCS),
+        "inhibitors": _about("Places, or places to the tokens from which the transition is disabled.", *ARCS),
+        "when": WHEN,
+    }
+)
 REWARD_TERM = Record(
     {
         "when": WHEN,
@@ -126,6 +139,7 @@ QUERY = Record(
         "mean": _about("The expected value of an expression.", NUMBER),
         "time_in": _about("The expected time for which a condition holds.", TEXT),
         "transitions": _about("The expected number of a node's jumps.", NAME),
+        "throughput": _about("The rate at which a net's transition fires, or a node jumps.", NAME),
         "reach": _about("The probability that a condition holds at some time in the window.", TEXT),
         "time_until": _about("The time until a condition first holds.", TEXT),
         "reward": _about("The expected total or rate of a reward.", NAME),
@@ -149,6 +163,8 @@ STUDY = Record(
         "time_unit": NAME,
         "parameters": _named(NUMBER),
         "nodes": _named(NODE.schema),
+        "places": _about("In place of nodes: a Petri net's places, with their first tokens.", _named(NUMBER)),
+        "transitions": _named(TRANSITION.schema),
         "rewards": _named(_list(REWARD_TERM.schema)),
         "model": _about("The path of a file that holds the parameters, nodes and rewards.", TEXT),
         "set": SET,

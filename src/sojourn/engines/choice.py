@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.plan import plan
 from sojourn.engines.protocol import Engine, Options, Problem
+from sojourn.petri.model import NetModel
 from sojourn.queries.plans import Plan
 from sojourn.queries.questions import Query
 
@@ -12,13 +13,16 @@ ENGINES = {
     "auto": "sojourn.engines.exact.engine:ExactEngine",
     "exact": "sojourn.engines.exact.engine:ExactEngine",
     "simulation": "sojourn.engines.sampling.simulation:SimulationEngine",
+    "gspn": "sojourn.engines.gspn.engine:GspnEngine",
+    "greatspn": "sojourn.engines.greatspn.engine:GreatSpnEngine",
     "isolation": "sojourn.engines.isolation.engine:IsolationEngine",
 }
 """Named and not imported, since most of them load numba."""
 
 
 def engine_for(problem: Problem, options: Options) -> Engine:
-    return resolve_name(ENGINES[options.engine])(problem, options)
+    of_net = isinstance(problem.definition.model, NetModel) and options.engine != "greatspn"
+    return resolve_name(ENGINES["gspn" if of_net else options.engine])(problem, options)
 
 
 def plan_for(engine: Engine, options: Options, query: Query) -> Plan:

@@ -62,6 +62,8 @@ class Reply(NamedTuple):
     caveat: str = ""
     """Why the error misses the tolerance, where the user's time limit allows that."""
     diagnostics: Mapping[str, float] | None = None
+    states: Mapping[str, tuple[str, ...]] | None = None
+    """The counts that a distribution covers, for the places of a net."""
 
 
 class Engine(Protocol):

@@ -4,7 +4,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
+from operator import and_
 
 from sojourn.errors import InputError
 from sojourn.evidence.actions import Action, Effect
@@ -24,6 +25,7 @@ from sojourn.evidence.timeline import (
     Weigh,
 )
 from sojourn.evidence.times import shown
+from sojourn.model import counts
 from sojourn.model.expressions import InStates, Values
 from sojourn.model.nodes import Jump, Model
 
@@ -99,7 +101,7 @@ class _Compiler:
     def constraint(self, observation: Interval | Window) -> _Constraint:
         """The cheapest form of the observation: a memory multiplies the states, so bans stand in where they can."""
         node = observation.node
-        every = frozenset(range(len(self.model.nodes[node].states)))
+        every = counts.every(self.model.nodes[node].states)
         times = self.disturbances[node]
         following = bisect_right(times, observation.start)
         disturbed = following < len(times) and times[following] < observation.end
@@ -156,12 +158,12 @@ class _Compiler:
             }
             if not later:
                 continue
-            before = frozenset.intersection(*(alternatives.support for alternatives in earlier))
-            after = frozenset.intersection(*(alternatives.support for alternatives in later.values()))
+            before = reduce(and_, (alternatives.support for alternatives in earlier))
+            after = reduce(and_, (alternatives.support for alternatives in later.values()))
             culprit = next(
-                (o for o, alternatives in later.items() if before.isdisjoint(alternatives.support)), next(iter(later))
+                (o for o, alternatives in later.items() if not before & alternatives.support), next(iter(later))
             )
-            if before.isdisjoint(after):
+            if not before & after:
                 yield culprit, Jump(node, before, after)
             elif any(_excludes(before, other) for other in later.values()) or any(_excludes(after, e) for e in earlier):
                 raise InputError.at(
@@ -220,4 +222,4 @@ def _at_start(observation: Observation) -> Alternatives | None:
 
 
 def _excludes(states: frozenset[int], alternatives: Alternatives) -> bool:
-    return alternatives.stated and any(states.isdisjoint(other) for other in alternatives.sets)
+    return alternatives.stated and any(not states & other for other in alternatives.sets)

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, Literal
 
 from sojourn.document import schema
@@ -25,7 +26,7 @@ class Alternatives:
 
     @cached_property
     def support(self) -> frozenset[int]:
-        return frozenset[int]().union(*self.sets)
+        return reduce(or_, self.sets)
 
 
 @dataclass(frozen=True, eq=False)

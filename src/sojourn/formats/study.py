@@ -25,5 +25,7 @@ def serialised(document: Mapping[str, Any], path: PathLike) -> str:
         case ".json":
             return json.dumps(content, indent=1, ensure_ascii=False) + "\n"
     raise InputError.at(
-        Place(), f"cannot tell the format of {path} from its name; end it with .yaml, .json or (a model alone) .sm"
+        Place(),
+        f"cannot tell the format of {path} from its name; end it with .yaml, .json or (a model alone) .sm, "
+        ".net, .PNPRO, .pnml, .svg or .dot",
     )

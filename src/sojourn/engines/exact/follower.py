@@ -110,6 +110,9 @@ class Follower:
 
     def _moves_anew(self, actions: Sequence[Action]) -> bool:
         """Note the effects of new actions, and say whether they call for another space."""
+        if self.spaces.counts_actions:
+            self.effects = tuple(action.effect for action in self.ledger.actions)
+            return True
         known, effects = self.effects, [*self.effects, *(action.effect for action in actions)]
         if deciding_parameters(self.model, effects) != deciding_parameters(self.model, known):
             effects = [action.effect for action in self.ledger.actions]

@@ -41,8 +41,15 @@ def searching_at_most(states: int) -> Iterator[None]:
         _search_limit.reset(token)
 
 
+def search_limit() -> float:
+    return _search_limit.get()
+
+
 class Spaces:
     """The spaces of a model and its parts, kept for later queries, other evidence and other parameter values."""
+
+    counts_actions = False
+    """Whether a space serves only the actions that it was given, in their order, and no more of the same."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
