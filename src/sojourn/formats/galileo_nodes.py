@@ -294,7 +294,9 @@ class _Writer:
             for i, child in enumerate(gate.children):
                 if child in after:
                     others = gate.children[max(0, i - 1) : i] if gate.kind == "seq" else gate.children
-                    states = [after.get(other, _down(other)) for other in others if other != child]
+                    # An event cannot let itself through by taking its own left neighbour down.
+                    known = {} if gate.kind == "seq" and child == name else after
+                    states = [known.get(other, _down(other)) for other in others if other != child]
                     wrong = _any(*(map(_not, states) if gate.kind == "seq" else states))
                     breaches.append(_all(child == name or _up(child), after[child], wrong))
         return _any(*breaches)

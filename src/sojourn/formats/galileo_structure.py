@@ -43,7 +43,7 @@ def order_notes(tree: Tree) -> dict[str, str]:
     starts = [name for name, event in tree.events.items() if "prob" in event.attributes]
     above = {name: tree.above(name) for name in {*starts, *(n for gate in dependencies for n in gate.children[1:])}}
     bursts = [starts, *(_burst(tree, name, dependencies) for name in tree.events if dependencies)]
-    notes = {}
+    notes: dict[str, str] = {}
     for burst in {tuple(_with_followers(tree, burst, dependencies)) for burst in bursts if burst}:
         for gate, sides, stake in contests:
             feeding = [[name for name in burst if above[name] & side] for side in sides]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn import memory, progress
+from sojourn.engines.exact.relevance import Relevance
 from sojourn.engines.exact.tape import UNIT, Lookup, Tape
 from sojourn.engines.exact.vanishing import Links
 from sojourn.evidence.actions import Effect
@@ -70,9 +71,20 @@ class Explorer:
     """
 
     def __init__(
-        self, model: Model, effects: Sequence[Effect], parameters: Values, stop: Expression | None, max_states: float
+        self,
+        model: Model,
+        effects: Sequence[Effect],
+        parameters: Values,
+        stop: Expression | None,
+        max_states: float,
+        watched: frozenset[str] | None = None,
     ) -> None:
-        """No jump is followed out of a state where `stop` holds."""
+        """No jump is followed out of a state where `stop` holds.
+
+        With `watched`, a state is merged into an earlier one if those nodes cannot tell their futures apart.
+        """
+        self.relevance = None if watched is None else Relevance(model, watched, effects)
+        self.representatives: dict[bytes, int] = {}
         self.model = model
         self.stop = stop
         self.effects = effects
@@ -104,21 +116,40 @@ class Explorer:
             done += batch.size
         self.rows = self.rows[:done]
         self.index.clear()
+        self.representatives.clear()
 
     def columns(self, paths: Paths) -> Columns:
         return Rows(paths.rows, self.position)
 
     def _expand(self, states: Paths) -> None:
         states = self._move_instantly(states)
+        if self.relevance and states.origins.size:
+            states = self._merged(states, self.relevance)
         if not states.origins.size:
             return
         for effect in self.effects:
             self.acted[effect] += map(self._links, self._acted(effect, states))
         if self.stop is not None:
-            states = states.where(~np.broadcast_to(self.stop.evaluate(self.columns(states), {}), states.origins.shape))
+            states = states.where(~self._stopped(states))
         for name, node in self.model.nodes.items():
             if jumps := list(self._jumps(node, states)):
                 self.timed.append(self._links(self._drawn(_together(jumps), self.model.redraws[name])))
+
+    def _stopped(self, states: Paths) -> Array:
+        return np.broadcast_to(self.stop is not None and self.stop.evaluate(self.columns(states), {}), len(states.rows))
+
+    def _merged(self, states: Paths, relevance: Relevance) -> Paths:
+        """Lead each state at once to the first that is like it, and return those that are the first."""
+        stopped, firsts = self._stopped(states), states.origins.copy()
+        if stopped.any():
+            firsts[stopped] = self.representatives.setdefault(b"", int(firsts[stopped][0]))
+        if (going := states.where(~stopped)).origins.size:
+            regimes = np.ascontiguousarray(going.rows[:, -1:]).view(np.uint8)
+            keys = _keys(np.hstack([relevance.keys(self.columns(going), going.origins.size), regimes]))
+            firsts[~stopped] = list(map(self.representatives.setdefault, keys, going.origins.tolist()))
+        if (later := firsts != states.origins).any():
+            self.instant.append(Links(states.origins[later], firsts[later], states.slots[later]))
+        return states.where(~later)
 
     def _move_instantly(self, states: Paths) -> Paths:
         """Make the first enabled instant move in each state that has one, and return the others."""
@@ -210,8 +241,7 @@ class Explorer:
     def _links(self, paths: Paths) -> Links:
         """Number the states that the paths reach, adding those that are new."""
         index, known = self.index, len(self.index)
-        keys = paths.rows.view(f"V{paths.rows.shape[1] * paths.rows.itemsize}").ravel().tolist()
-        targets = np.array([index.setdefault(key, len(index)) for key in keys], np.int32)
+        targets = np.array([index.setdefault(key, len(index)) for key in _keys(paths.rows)], np.int32)
         self.link_count += targets.size
         self._check_size()
         if len(index) > len(self.rows):
@@ -225,6 +255,10 @@ class Explorer:
         size = (len(self.index) + pending) * state_bytes + self.link_count * BYTES_PER_LINK
         if len(self.index) > self.max_states or pending > 64 * self.max_states or size > memory.allowance():
             raise TooMany(max(len(self.index), pending))
+
+
+def _keys(rows: Array) -> list[bytes]:
+    return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
 
 
 def _rate(model: Model, pair_rules: Sequence[Rule], columns: Columns, parameters: Parameters) -> list[Array]:

@@ -13,7 +13,7 @@ from sojourn.evidence.actions import Action, Effect
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Interval, Observation, Transition
 from sojourn.evidence.timeline import Force
-from sojourn.model.expressions import Values
+from sojourn.model.expressions import Expression, Values
 from sojourn.model.nodes import Model, Node
 
 Nodes = frozenset[str]
@@ -29,6 +29,10 @@ class Structure:
         """The nodes that are observed. `observed` adds their ancestors."""
         self.changing: frozenset[str] = frozenset()
         """The parameters that actions set."""
+        self.moved: Nodes = frozenset()
+        """The nodes that actions put in states."""
+        self.last_action = self.last_time = 0.0
+        """The latter is that of the last action or observation."""
         self._conditional: frozenset[Tie] = frozenset()
         self._ties = cache(lambda: jumping_together(model, parameters, observations, actions))
         self._note(observations, actions)
@@ -46,6 +50,9 @@ class Structure:
         effects = {action.effect for action in actions}
         self.seen |= {observation.node for observation in observations}
         self.changing |= {name for effect in effects for name in effect.settings}
+        self.moved |= {node for effect in effects for node, _ in effect.do}
+        self.last_action = max([self.last_action, *(action.time for action in actions)])
+        self.last_time = max([self.last_time, self.last_action, *(observation.end for observation in observations)])
         self._conditional |= {(node, cause) for e in effects for node, _ in e.do for cause in e.when.nodes}
         self.acted_on_by: dict[str, set[str]] = defaultdict(set)
         for node, cause in self._conditional:
@@ -91,6 +98,10 @@ class Structure:
         """The fewest nodes that give these the right posterior."""
         parts = self.parts(self.ancestors(names))
         return frozenset[str]().union(*{parts[name] for name in names})
+
+    def stop(self, start: float, condition: Expression, nodes: Nodes) -> Expression | None:
+        """The condition of a first passage, if nothing past it matters: it is from time 0, with nothing observed."""
+        return condition if start == 0 and nodes.isdisjoint(self.seen) and not condition.parameters else None
 
     @property
     def restless_parts(self) -> list[Nodes]:
