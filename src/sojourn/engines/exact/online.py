@@ -89,7 +89,10 @@ class OnlineEngine(ExactEngine):
     def answer(self, query: Query) -> Reply:
         return answered(query, self.options.tolerance, self._uncertain, partial(self._result, query))
 
-    def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:
+    def solver(
+        self, nodes: Nodes, parameters: Values, stop: Expression | None = None, watched: Nodes | None = None
+    ) -> Solver:
+        """Later evidence may be about any node, so no states are merged."""
         with self._caught_up(nodes, parameters, stop) as solver:
             return solver
 

@@ -11,6 +11,7 @@ from sojourn import memory
 from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.explorer import BYTES_PER_LINK, BYTES_PER_STATE, Explorer, TooMany, deciding_parameters
 from sojourn.engines.exact.product import ProductSpace, axes_of
+from sojourn.engines.exact.relevance import can_merge
 from sojourn.engines.exact.space import WAY_OUT, Recent, Space
 from sojourn.engines.exact.structure import moving_effects
 from sojourn.engines.protocol import Representation
@@ -26,6 +27,7 @@ MAX_LISTED_PRODUCT = 20_000
 """Above this many states the matrix-free kernel repays the time that numba takes to load."""
 SMALL_PRODUCT = 128
 BYTES_PER_PRODUCT_STATE = 56
+HOPEFUL_SEARCH_BYTES = 2e7
 MAX_STATES = 2**31 - 1
 
 _search_limit: ContextVar[float] = ContextVar("search_limit", default=math.inf)
@@ -62,13 +64,20 @@ class Spaces:
         parameters: Values,
         representation: Representation,
         stop: Expression | None = None,
+        watched: frozenset[str] | None = None,
     ) -> Space:
-        """With `stop`, the space may leave out what lies beyond the states where that holds."""
+        """With `stop`, the space may leave out what lies beyond the states where that holds.
+
+        With `watched`, it may merge states that those nodes cannot tell apart.
+        """
         model = self.model.restricted_to(nodes)
         deciding = deciding_parameters(model, effects := list(effects))
         moving = moving_effects(model, effects)
-        key = nodes, frozenset(moving), tuple(parameters[name] for name in deciding), representation, stop
-        return self._recent.get(key, lambda: _build(model, moving, parameters, representation, stop))
+        key = nodes, frozenset(moving), tuple(parameters[name] for name in deciding), representation, stop, watched
+        return self._recent.get(key, lambda: _build(model, moving, parameters, representation, stop, watched))
+
+    def can_merge(self, nodes: frozenset[str], watched: frozenset[str]) -> bool:
+        return can_merge(self.model.restricted_to(nodes), watched)
 
 
 def _build(
@@ -77,9 +86,10 @@ def _build(
     parameters: Values,
     representation: Representation,
     stop: Expression | None,
+    watched: frozenset[str] | None,
 ) -> Space:
     def explored(limit: float) -> Space:
-        return ExploredSpace(Explorer(model, effects, parameters, stop, min(limit, MAX_STATES)))
+        return ExploredSpace(Explorer(model, effects, parameters, stop, min(limit, MAX_STATES), watched))
 
     axes = None if representation == "sparse" else axes_of(model)
     size = math.prod(axes.values()) if axes is not None else 0
@@ -101,7 +111,13 @@ def _build(
     moving = sum(count > 1 for count in free)
     each = BYTES_PER_PRODUCT_STATE if at_least == size else BYTES_PER_STATE + BYTES_PER_LINK * moving
     what = f"{len(model.nodes):,} nodes with {'' if at_least == size else 'at least '}{counted(at_least)} joint states"
-    memory.require(min(at_least, 10**290) * each, what, WAY_OUT)
+    try:
+        memory.require(min(at_least, 10**290) * each, what, WAY_OUT)
+    except TooLarge:
+        if watched is not None:  # Merging may get far below that floor.
+            with suppress(TooMany):
+                return explored(min(HOPEFUL_SEARCH_BYTES / len(model.nodes), _search_limit.get()))
+        raise
     try:
         return explored(_search_limit.get())
     except TooMany as excess:
