@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from sojourn.queries.answers import Answer, cells
@@ -37,10 +38,12 @@ def to_csv(answers: Mapping[str, Answer]) -> str:
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    return csv_table(columns, ([row.get(column, "") for column in columns] for row in rows))
+
+
+def csv_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(row.get(column, "")) for column in columns] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in chain([header], rows))
     return text.getvalue()
 
 

@@ -24,10 +24,7 @@ MAX_DOTTED_TIMES = 25
 
 def draw(answer: Answer, ax: Axes | None = None, name: str = "") -> Axes:
     """Draw on `ax`, or on a new pyplot figure. `name` goes before the title."""
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=(WIDTH, height(answer)), layout="constrained")
+    ax = ax or axes_for(height(answer))
     headroom = 0.0
     if _is_curve(answer):
         headroom = _curves(answer, ax)
@@ -36,10 +33,20 @@ def draw(answer: Answer, ax: Axes | None = None, name: str = "") -> Axes:
     else:
         ax.text(0, 0.5, f"{answer.value:.9g} ± {answer.error:.0e}", transform=ax.transAxes, va="center", size="x-large")
         ax.set_axis_off()
+    add_title(ax, name, answer, headroom)
+    return ax
+
+
+def axes_for(height: float) -> Axes:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+
+
+def add_title(ax: Axes, name: str, answer: Answer, headroom: float = 0.0) -> None:
     title = plain(f"{name}: {answer.title}" if name else answer.title, 70, lines=2)
     ax.set_title(title, loc="left", y=1, pad=6 + headroom, fontsize="medium", fontweight="bold", usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
-    return ax
 
 
 def height(answer: Answer) -> float:
@@ -59,7 +66,7 @@ def _labels(axes: Sequence[Axis]) -> list[str]:
             return ["long run" if time == math.inf else f"at {shown(time)}" for time in axis.labels]
         if axis.kind == "quantile":
             return [f"{shown(100 * level)}%" for level in axis.labels]
-        return list(axis.labels)
+        return [label if axis.kind == "state" else f"{axis.kind} {label}" for label in axis.labels]
 
     return [", ".join(parts) for parts in product(*map(along, axes))]
 
@@ -99,7 +106,7 @@ def _curves(answer: Answer, ax: Axes) -> float:
         ax.set_ylabel("log scale; 0 is not drawn" if (values[:, kept] == 0).any() else "log scale")
     else:  # Each tick in full, since a common factor would be printed where the marks go.
         ax.yaxis.set_major_formatter(lambda y, _: f"{y if abs(y) > 1e-9 * np.ptp(ax.get_ylim()) else 0:.12g}")
-    if _is_geometric(times):
+    if is_geometric(times):
         ax.set_xscale("symlog", linthresh=times[times > 0][0])
 
     leaps = np.array(leap_times(answer))
@@ -114,11 +121,11 @@ def _curves(answer: Answer, ax: Axes) -> float:
     ax.set_xlabel(plain(f"time ({answer.time_unit})" if answer.time_unit else "time"), usetex=False)
     ax.margins(x=0.015)
     headroom = mark(answer, ax, times[0], times[-1])
-    _legend(ax, f"the largest {kept.size} of {len(labels):,}" if kept.size < len(labels) else None)
+    add_legend(ax, f"the largest {kept.size} of {len(labels):,}" if kept.size < len(labels) else None)
     return headroom
 
 
-def _is_geometric(times: Array) -> bool:
+def is_geometric(times: Array) -> bool:
     """Whether a linear axis would crowd half of the times into its first twentieth."""
     return times.size > 3 and np.median(times) - times[0] < (times[-1] - times[0]) / 20
 
@@ -133,7 +140,7 @@ def _curve(ax: Axes, times: Array, values: Array, leaps: Array, label: str) -> C
     return line.get_color()
 
 
-def _legend(ax: Axes, title: str | None) -> None:
+def add_legend(ax: Axes, title: str | None) -> None:
     handles, labels = ax.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))  # Answers that share the axes often share their evidence.
     # Only a layout engine makes room for a legend outside the axes.

@@ -25,14 +25,14 @@ STATE_KINDS = ("state", "from", "to")
 
 
 class Axis(NamedTuple):
-    """`kind` is time, quantile, state, from or to; `name` is the node's for states."""
+    """`kind` is time, quantile, parameter, state, from or to; `name` is the node's for states."""
 
     kind: str
     name: str
     labels: Sequence[Any]
 
     def text(self, label: Any) -> str:
-        return label if self.kind in STATE_KINDS else shown(label)
+        return label if self.kind in STATE_KINDS else f"{label:.6g}" if self.kind == "parameter" else shown(label)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,12 +163,12 @@ class Answer:
 
         def nested(data: Any, axes: Sequence[Axis]) -> Any:
             if not axes:
-                return str(data) if math.isinf(data) else data
+                return jsonable(data)
             entries = [nested(entry, axes[1:]) for entry in data]
             return dict(zip(axes[0].labels, entries, strict=True)) if axes[0].kind == "state" else entries
 
         lists = self._mapped(lambda data: nested(np.asarray(data).tolist(), self.axes))
-        figures = {name: value if math.isfinite(value) else str(value) for name, value in self.diagnostics.items()}
+        figures = {name: jsonable(value) for name, value in self.diagnostics.items()}
         more = {
             "gradient": lists.gradient,
             "gradient_error": lists.gradient_error,
@@ -244,6 +244,15 @@ def as_html(caption: str, lines: Sequence[Sequence[str]]) -> str:
         for tag in ["td" if number else "th"]
     )
     return f"<table><caption>{html.escape(caption)}</caption>{''.join(rows)}</table>"
+
+
+def jsonable(data: Any) -> Any:
+    """Numbers, or lists of them, with infinity as text and nan as None."""
+    if isinstance(data, list | tuple):
+        return [jsonable(entry) for entry in data]
+    if isinstance(data, float) and not math.isfinite(data):
+        return None if math.isnan(data) else str(data)
+    return data
 
 
 def unboxed(array: Array) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from sojourn.document import schema
 from sojourn.document.item import Item, each
-from sojourn.errors import Place, listed
+from sojourn.errors import ComputationError, Place, listed
 from sojourn.evidence.times import read_time, read_times, read_window, shown
 from sojourn.model.expressions import ALWAYS, ONE, Array, Expression, Values
 from sojourn.model.nodes import Model, RewardTerm
@@ -28,6 +28,10 @@ OPTIONS = {
     "log_likelihood": (),
     "isolate": ("during",),
 }
+
+
+class InfiniteAnswer(ComputationError):
+    """A derivative was asked of an answer that is infinite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,13 +163,14 @@ def read_query(model: Model, scope: Scope, item: Item) -> Query:
     measure, settings, (names, by_entry) = item.together(
         lambda: _measure(model, scope, item, kind, fields),
         lambda: scope.settings(fields.get("set")),
-        lambda: _sensitivity(scope, fields["sensitivity"]) if "sensitivity" in fields else ((), False),
+        lambda: read_sensitivity(scope, fields["sensitivity"]) if "sensitivity" in fields else ((), False),
     )
     title = _title(kind, fields, measure, settings)
     return Query(measure, kind, title, Values(settings), item.place, names, by_entry)
 
 
-def _sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool]:
+def read_sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool]:
+    """The parameters named, and whether the entries are meant instead. A model with no parameters has only those."""
     if not item.is_list and item.text() in ("all", "entries"):
         by_entry = item.text() == "entries" or not scope.parameters
         return () if by_entry else tuple(scope.parameters), by_entry

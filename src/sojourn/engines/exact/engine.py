@@ -18,7 +18,7 @@ from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
-from sojourn.queries.questions import AtTimes, FirstPassage, LogLikelihood, Measure, Query
+from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query
 
 WORTH_REDUCING = 256
 """A model with no more joint states than this is solved whole, once for all its queries."""
@@ -146,6 +146,9 @@ def answered(
     result = _held(query, tolerance, "the answer", result_at(points))
     gradient = {}
     if query.sensitivity and gradient_at:
+        if np.isinf(result.value).any():
+            message = "the answer is infinite, so it has no derivative; leave out 'sensitivity'"
+            raise InfiniteAnswer(str(Fault(query.place, message)))
         by_name = np.moveaxis(np.array(gradient_at(points, result)), -1, 0)
         for name, table in zip(query.sensitivity, by_name, strict=True):
             value, error, _ = _held(query, tolerance, f"the derivative by {name}", Result(*table))

@@ -67,8 +67,6 @@ class Gradients:
 
     def of(self, measure: Measure, points: Array, answers: Result) -> Result:
         """In the shape of the `answers`, with a last axis for the names."""
-        if np.isinf(answers.value).any():
-            raise ComputationError("the answer is infinite, so it has no derivative; leave out 'sensitivity'")
         with np.errstate(invalid="ignore"):
             return self.checked(self._table(measure, points, answers), answers.size)
 

@@ -1,0 +1,165 @@
+"""Answering a study's queries again and again, at other values of its parameters."""
+
+import math
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sojourn import parallel, progress
+from sojourn.analysis.choosing import chosen_queries
+from sojourn.analysis.swept import Sweep
+from sojourn.analysis.variation import MAX_RUNS, Draw, read_variation
+from sojourn.api.study import Study
+from sojourn.document.item import Item, collecting
+from sojourn.errors import ComputationError, Fault, InputError, Place, listed
+from sojourn.model.checks import check_values
+from sojourn.model.expressions import Array, Values
+from sojourn.queries.answers import Answer
+from sojourn.queries.questions import MAX_ANSWER_SIZE
+
+PIECES_PER_WORKER = 16
+MAX_PIECE = 250
+
+_worker = threading.local()
+"""Each worker keeps its own copy of the study, and so its explored states, from one piece to the next."""
+
+
+class _Job(NamedTuple):
+    key: str
+    document: dict[str, Any]
+    queries: list[str]
+    parameters: list[str]
+    options: dict[str, Any]
+
+
+def sweep(
+    study: Study,
+    vary: Mapping[str, Any],
+    *,
+    query: str | Sequence[str] | None = None,
+    draws: int = 1000,
+    rng: Any = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Sweep:
+    """Answer the queries at every point of a grid, for every draw of the uncertain parameters.
+
+    Parameters
+    ----------
+    vary
+        Parameter to its values, to a frozen SciPy distribution, or to text: a grid such as ``"0:10:11"`` or
+        ``"1e-6:1e-3:4:log"``, or one of ``"lognormal(error_factor=3, median=1e-6)"``, ``"gamma(shape=2, rate=1e4)"``,
+        ``"beta(a, b)"``, ``"uniform(low, high)"`` and ``"loguniform(low, high)"``.
+    query
+        Which of the study's queries; by default all.
+    draws, rng
+        The same draws serve every point of the grid. Without `rng`, they follow the study's seed if it has one.
+    executor
+        Where the runs go; by default, threads.
+    options
+        Those of `Study.belief`.
+    """
+    belief, names = study.belief(**options), chosen_queries(study, query)
+    grid, laws = _read(vary, study.network.parameters)
+    if laws and not (isinstance(draws, int | np.integer) and draws >= 2):
+        raise InputError.at(Place(), f"'draws' is a whole number, at least 2, not {draws}")
+    shape = [*(values.size for values in grid.values()), *[draws] * bool(laws)]
+    axes = (belief._axes(study._queries[name].measure) for name in names)
+    runs, numbers = math.prod(shape), sum(math.prod(len(axis.labels) for axis in some) for some in axes)
+    if runs > MAX_RUNS or runs * numbers > MAX_ANSWER_SIZE:
+        raise InputError.at(
+            Place(),
+            f"{runs:,} runs of {numbers:,} numbers each are past the limit of {MAX_RUNS:,} runs and "
+            f"{MAX_ANSWER_SIZE:,} numbers; use a coarser grid, or fewer draws or queries",
+        )
+    generator = np.random.default_rng(belief._options.seed if rng is None else rng)
+    drawn = {name: np.asarray(law(generator, draws), float) for name, law in laws.items()}
+    places = np.indices(shape).reshape(len(shape), -1)
+    columns = [
+        *(values[i] for values, i in zip(grid.values(), places, strict=False)),
+        *(v[places[-1]] for v in drawn.values()),
+    ]
+    pieces = min(runs, max(runs // MAX_PIECE, PIECES_PER_WORKER * parallel.workers(executor)))
+    job = _Job(uuid.uuid4().hex, study.to_dict(), names, [*grid, *drawn], options)
+    answers = _gathered(job, np.array_split(np.stack(columns, axis=1), pieces), executor)
+    return Sweep(grid, drawn, {name: _shaped(answer, shape) for name, answer in zip(names, answers, strict=True)})
+
+
+def _read(vary: Mapping[str, Any], parameters: Mapping[str, float]) -> tuple[dict[str, Array], dict[str, Draw]]:
+    found = {}
+    with collecting() as faults:
+        if not vary:
+            Item("", faults).fail(f"name a parameter to vary; the model has {listed(parameters) or 'none'}")
+        for name, given in vary.items():
+            item = Item(str(name), faults, path=f"vary.{name}")
+            if faults.attempt(item.choice, "parameter", parameters) is not None:
+                found[name] = faults.attempt(read_variation, given, parameters[name], item)
+    return {k: v for k, v in found.items() if isinstance(v, np.ndarray)}, {
+        k: v for k, v in found.items() if callable(v)
+    }
+
+
+def _gathered(job: _Job, pieces: list[Array], executor: Executor | None) -> list[Answer]:
+    blocks = []
+    try:
+        with progress.shown():
+            for block in parallel.mapped(partial(_piece, job), pieces, executor):
+                blocks.append(block)
+                progress.report("Sweeping", len(blocks), len(pieces))
+    finally:
+        vars(_worker).clear()
+    return [_joined(answers) for answers in zip(*blocks, strict=True)]
+
+
+def _piece(job: _Job, settings: Array) -> list[Answer]:
+    """For each query, an answer whose value and error have a first axis for the runs."""
+    if getattr(_worker, "key", None) != job.key:
+        study = Study(job.document)
+        vars(_worker).update(key=job.key, queries=study._queries, belief=study.belief(**job.options))
+    runs = [_run(job, dict(zip(job.parameters, row, strict=True))) for row in settings.tolist()]
+    return [_joined(answers) for answers in zip(*runs, strict=True)]
+
+
+def _run(job: _Job, values: dict[str, float]) -> list[Answer]:
+    belief, answers = _worker.belief, []
+    where = "with " + listed(f"{name} = {value:.6g}" for name, value in values.items())
+    try:
+        queries = [
+            replace(query, settings=Values(values | query.settings), sensitivity=(), by_entry=False)
+            for query in (_worker.queries[name] for name in job.queries)
+        ]
+        with collecting() as faults:
+            for settings in {query.settings for query in queries}:
+                check_values(
+                    belief._definition.model, belief._definition.parameters.replacing(settings), faults, set(settings)
+                )
+        belief._expect(queries)
+        for answer in map(belief._answer, queries):
+            value, error = np.array([answer.value]), np.array([answer.error])
+            answers.append(replace(answer, value=value, error=error, diagnostics={}))
+    except InputError as failure:
+        raise InputError(*(Fault(fault.place, f"{where}: {fault.message}") for fault in failure.faults)) from None
+    except ComputationError as failure:
+        raise ComputationError(f"{where}: {failure}") from None
+    return answers
+
+
+def _joined(answers: Sequence[Answer]) -> Answer:
+    return replace(
+        answers[0],
+        value=np.concatenate([answer.value for answer in answers]),
+        error=np.concatenate([answer.error for answer in answers]),
+        engine=", ".join(sorted({name for answer in answers for name in answer.engine.split(", ")})),
+        caveat=next((answer.caveat for answer in answers if answer.caveat), ""),
+    )
+
+
+def _shaped(answer: Answer, shape: list[int]) -> Answer:
+    value, error = (part.reshape(*shape, *part.shape[1:]) for part in (answer.value, answer.error))
+    return replace(answer, value=value, error=error)
