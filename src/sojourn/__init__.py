@@ -1,5 +1,8 @@
 """Exact inference in generalized continuous time Bayesian networks."""
 
+from sojourn.analysis.ranking import Ranking, sensitivity
+from sojourn.analysis.sweeping import sweep
+from sojourn.analysis.swept import Sweep
 from sojourn.api.belief import Belief, Monitor
 from sojourn.api.builders import (
     and_gate,
@@ -43,8 +46,10 @@ __all__ = [
     "Monitor",
     "Network",
     "Plan",
+    "Ranking",
     "SojournError",
     "Study",
+    "Sweep",
     "Trajectories",
     "and_gate",
     "at_least",
@@ -64,6 +69,8 @@ __all__ = [
     "or_gate",
     "rate",
     "read_evidence",
+    "sensitivity",
     "simulate",
+    "sweep",
     "weibull",
 ]

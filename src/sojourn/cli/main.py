@@ -17,6 +17,8 @@ BAD_INPUT, NOT_COMPUTED, INTERRUPTED = 2, 1, 130
 
 COMMANDS = {
     "run": "sojourn.cli.run:run",
+    "sensitivity": "sojourn.cli.sensitivity:sensitivity",
+    "sweep": "sojourn.cli.sweep:sweep",
     "simulate": "sojourn.cli.simulate:simulate",
 }
 """Those with modules of their own, which are imported when called."""
