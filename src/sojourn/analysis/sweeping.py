@@ -19,6 +19,7 @@ from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.errors import ComputationError, Fault, InputError, Place, listed
 from sojourn.model.checks import check_values
+from sojourn.model.counts import Counts
 from sojourn.model.expressions import Array, Values
 from sojourn.queries.answers import Answer
 from sojourn.queries.questions import MAX_ANSWER_SIZE
@@ -70,7 +71,9 @@ def sweep(
     if laws and not (isinstance(draws, int | np.integer) and draws >= 2):
         raise InputError.at(Place(), f"'draws' is a whole number, at least 2, not {draws}")
     shape = [*(values.size for values in grid.values()), *[draws] * bool(laws)]
-    axes = (belief._axes(study._queries[name].measure) for name in names)
+    nodes = belief._definition.model.nodes
+    places_of_net = {name: ("0",) for name, node in nodes.items() if isinstance(node.states, Counts)}
+    axes = (belief._axes(study._queries[name].measure, places_of_net) for name in names)
     runs, numbers = math.prod(shape), sum(math.prod(len(axis.labels) for axis in some) for some in axes)
     if runs > MAX_RUNS or runs * numbers > MAX_ANSWER_SIZE:
         raise InputError.at(
@@ -151,6 +154,10 @@ def _run(job: _Job, values: dict[str, float]) -> list[Answer]:
 
 
 def _joined(answers: Sequence[Answer]) -> Answer:
+    if any(answer.axes != answers[0].axes for answer in answers):
+        raise InputError.at(
+            Place(), f"{answers[0].title} has other token counts in some runs than in others; ask for a probability"
+        )
     return replace(
         answers[0],
         value=np.concatenate([answer.value for answer in answers]),

@@ -89,6 +89,12 @@ class Questions:
         """The expected number of the node's jumps after the window's start and up to its end."""
         return self.ask(entry(transitions=node, during=during, from_=from_, to=to, set=set, sensitivity=sensitivity))
 
+    def throughput(
+        self, name: str, *, at: Times, given: Given = None, set: Settings = None, sensitivity: Names = None
+    ) -> Answer:
+        """The expected rate at which a net's transition fires, or at which a node jumps."""
+        return self.ask(entry(throughput=name, at=at, given=given, set=set, sensitivity=sensitivity))
+
     def reach(self, condition: str, *, during: Window, set: Settings = None, sensitivity: Names = None) -> Answer:
         """P(condition holds at some time in the window, ends included): unreliability."""
         return self.ask(entry(reach=condition, during=during, set=set, sensitivity=sensitivity))
@@ -141,7 +147,7 @@ class Questions:
                 reply, values = self._reply_by_entry(query)
             else:
                 reply = self._reply(query)
-        axes, gradient = self._axes(query.measure), reply.gradient or {}
+        axes, gradient = self._axes(query.measure, reply.states or {}), reply.gradient or {}
         names = list(values) if query.by_entry else query.sensitivity
         if missing := [name for name in names if name not in gradient]:
             raise InputError.at(
@@ -179,13 +185,16 @@ class Questions:
         other = self._about(self._definition._replace(model=entries.model, parameters=offsets))
         return other._reply(replace(query, sensitivity=tuple(entries.values), by_entry=False)), entries.values
 
-    def _axes(self, measure: Measure) -> tuple[Axis, ...]:
+    def _axes(self, measure: Measure, counts: Mapping[str, tuple[str, ...]]) -> tuple[Axis, ...]:
+        def states(name: str) -> tuple[str, ...]:
+            return counts.get(name) or self._definition.model.nodes[name].states
+
         axes = []
         if measure.points.ndim:
             kind = "quantile" if isinstance(measure, WaitQuantiles) else "time"
             axes.append(Axis(kind, kind, measure.points.tolist()))
         if isinstance(measure, Distribution):
-            axes += [Axis("state", name, self._definition.model.nodes[name].states) for name in measure.of]
+            axes += [Axis("state", name, states(name)) for name in measure.of]
         if isinstance(measure, Isolated):
-            axes += [Axis(end, end, self._definition.model.nodes[measure.node].states) for end in ("from", "to")]
+            axes += [Axis(end, end, states(measure.node)) for end in ("from", "to")]
         return tuple(axes)

@@ -11,7 +11,7 @@ import numpy as np
 from sojourn.errors import InputError
 from sojourn.model.expressions import ONE, ZERO, Apply, Array, Columns, Expression, Parameter, Parameters
 from sojourn.model.nodes import Rule
-from sojourn.model.symbolic import product_of, sum_of
+from sojourn.model.symbolic import choice, product_of, sum_of
 
 
 def derivative(expression: Expression, name: str) -> Expression:
@@ -27,6 +27,8 @@ def derivative(expression: Expression, name: str) -> Expression:
     if operator == "*":
         slopes = enumerate(derivative(operand, name) for operand in operands)
         return sum_of(product_of([*operands[:i], slope, *operands[i + 1 :]]) for i, slope in slopes if slope != ZERO)
+    if operator == "?":
+        return choice(operands[0], derivative(operands[1], name), derivative(operands[2], name))
     if len(operands) == 1:
         return _of_function(expression, derivative(operands[0], name))
     u, v = operands[0] if len(operands) == 2 else Apply(operator, operands[:-1]), operands[-1]
@@ -47,6 +49,11 @@ def _of_function(whole: Apply, inner: Expression) -> Expression:
     match whole.operator:
         case "negative":
             return _negative(inner)
+        case "floor" | "ceil":
+            return ZERO
+        case "abs":
+            rising = choice(Apply(">", (whole.operands[0], ZERO)), inner, Apply("abs", (inner,)))
+            return choice(Apply("<", (whole.operands[0], ZERO)), _negative(inner), rising)
         case "exp":
             return product_of([whole, inner])
         case "log":

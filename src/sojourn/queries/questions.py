@@ -22,6 +22,7 @@ OPTIONS = {
     "mean": ("at", "given"),
     "time_in": ("during",),
     "transitions": ("during", "from", "to"),
+    "throughput": ("at", "given", "from", "to"),
     "reach": ("during",),
     "time_until": ("after", "quantiles"),
     "reward": ("at", "given", "during"),
@@ -173,7 +174,7 @@ def read_sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool]:
     """The parameters named, and whether the entries are meant instead. A model with no parameters has only those."""
     if not item.is_list and item.text() in ("all", "entries"):
         by_entry = item.text() == "entries" or not scope.parameters
-        return () if by_entry else tuple(scope.parameters), by_entry
+        return () if by_entry else tuple(scope.continuous), by_entry
     names = each(lambda entry: entry.choice("parameter", scope.parameters), item.one_or_more())
     return tuple(dict.fromkeys(names)), False
 
@@ -226,8 +227,8 @@ def _subject(
         return (RewardTerm(ALWAYS, scope.number(given), None, given.place),)
     if kind == "time_in":
         return (RewardTerm(scope.condition(given), ONE, None, given.place),)
-    if kind == "transitions":
-        return (RewardTerm(ALWAYS, ONE, scope.jump(scope.node(given), item, fields), given.place),)
+    if kind in ("transitions", "throughput"):
+        return (RewardTerm(ALWAYS, ONE, scope.counted(given, item, fields), given.place),)
     if kind == "reward":
         return model.rewards[given.choice("reward", model.rewards)]
     return scope.condition(given)
@@ -251,6 +252,7 @@ def _title(kind: str, fields: Mapping[str, Item], measure: Measure, settings: Ma
         "mean": "mean of {}",
         "time_in": "time with {}",
         "transitions": "jumps of {}",
+        "throughput": "throughput of {}",
         "reach": "P(ever {})",
         "time_until": "time until {}" if "quantiles" in fields else "mean time until {}",
         "reward": "rate of {}" if "at" in fields else "total {}",

@@ -8,6 +8,7 @@ import numpy as np
 from sojourn.errors import InputError
 from sojourn.evidence.times import shown
 from sojourn.markov.numbers import Array
+from sojourn.model.counts import Counts
 from sojourn.model.expressions import ALWAYS, ONE, InStates
 from sojourn.model.nodes import Jump, Node, RewardTerm
 from sojourn.queries.questions import Isolated, Mean, Total
@@ -23,10 +24,11 @@ def ingredients(node: Node, measure: Isolated, times: Array) -> Iterator[tuple[i
         return Mean(times, False, (term,)) if measure.start is None else Total(measure.start, times, (term,))
 
     count = len(node.states)
+    any_way = node.immediate or node.instant_moves or isinstance(node.states, Counts)
     for source in range(count):
         yield source, source, accrued(RewardTerm(InStates(node.name, frozenset([source])), ONE))
         for target in range(count):
-            if target != source and (node.immediate or node.instant_moves or (source, target) in node.rates):
+            if target != source and (any_way or (source, target) in node.rates):
                 jump = Jump(node.name, frozenset([source]), frozenset([target]))
                 yield source, target, accrued(RewardTerm(ALWAYS, ONE, jump))
 

@@ -21,6 +21,7 @@ from sojourn.markov.operators import Edges
 from sojourn.model.derivatives import derivative
 from sojourn.model.expressions import Values
 from sojourn.model.nodes import Jump, RewardTerm
+from sojourn.petri.model import Firing
 
 Names = tuple[str, ...]
 """The parameters by column, with "" for one that an action has replaced by then."""
@@ -114,8 +115,9 @@ class Puller:
 
     def _routed(self, stretch: Stretch, names: Names, required: frozenset[Jump]) -> Iterator[Slopes]:
         n, layers = self.space.size, stretch.layers
-        for part in self.weights("jumps", stretch.parameters, names):
-            for jump in required:
+        firing = next((jump for jump in required if isinstance(jump, Firing)), None)
+        for part in self.weights(firing or "jumps", stretch.parameters, names):
+            for jump in required - {firing}:
                 part = part.where(self._matching(part, jump))
             banned = np.zeros(part.sources.size, bool)
             for jump in stretch.banned:

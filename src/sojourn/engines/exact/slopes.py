@@ -9,9 +9,10 @@ from sojourn.engines.exact.tape import Tape
 from sojourn.errors import ComputationError
 from sojourn.evidence.actions import Effect
 from sojourn.model.expressions import Array, Values
+from sojourn.petri.model import Firing
 
-Weights = Literal["jumps", "initial"] | Effect
-"""The rates, the probabilities at the start (as edges from state 0), or those of an action."""
+Weights = Literal["jumps", "initial"] | Effect | Firing
+"""The rates, the probabilities at the start (as edges from state 0), those of an action, or a net's firings."""
 
 BATCH = 2**16
 
