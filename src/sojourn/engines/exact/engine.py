@@ -7,6 +7,7 @@ import numpy as np
 
 from sojourn.engines.exact.combining import Split, combined
 from sojourn.engines.exact.measures import Result, compute
+from sojourn.engines.exact.passages import passage_by_parts
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
@@ -58,7 +59,8 @@ class ExactEngine:
         if isinstance(measure, LogLikelihood):
             self.check_evidence(parameters)
             results = [
-                solver(part).solve(lambda p: compute(self.model, p, measure, points)) for part in self.observed_parts
+                solver(part, watched=frozenset()).solve(lambda p: compute(self.model, p, measure, points))
+                for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
         nodes = self.structure.bearing_on(measure.nodes) if self.reduces else self.whole
@@ -66,7 +68,13 @@ class ExactEngine:
         self.check_evidence(parameters, frozenset() if split else nodes)
         if split and (result := combined(split, solver, parameters, points)):
             return result
-        return solver(nodes, stop=self.stop(measure, nodes)).solve(lambda p: compute(self.model, p, measure, points))
+        if self.reduces and isinstance(measure, FirstPassage) and self.structure.size(nodes) > WORTH_REDUCING:
+            tolerance = self.options.tolerance
+            if result := passage_by_parts(self.structure, measure, solver, parameters, tolerance, points):
+                self.check_evidence(parameters)
+                return result
+        joint = solver(nodes, stop=self.stop(measure, nodes), watched=measure.nodes)
+        return joint.solve(lambda p: compute(self.model, p, measure, points))
 
     def _gradient(self, query: Query, points: Array, answers: Result) -> Result:
         """In the shape of the answers, with a last axis for the parameters."""
@@ -92,9 +100,8 @@ class ExactEngine:
         return None
 
     def stop(self, measure: Measure, nodes: Nodes) -> Expression | None:
-        """The condition past which nothing matters: that of a first passage from the start, with nothing observed."""
-        if self.reduces and isinstance(measure, FirstPassage) and nodes.isdisjoint(self.structure.seen):
-            return measure.condition if measure.start == 0 and not measure.condition.parameters else None
+        if self.reduces and isinstance(measure, FirstPassage):
+            return self.structure.stop(measure.start, measure.condition, nodes)
         return None
 
     def check_evidence(self, parameters: Values, about_to_solve: Nodes = frozenset()) -> None:
@@ -105,7 +112,7 @@ class ExactEngine:
         errors = []
         for part in others and ([*others, about_to_solve] if about_to_solve & self.structure.observed else others):
             try:
-                self.solver(part, parameters).solve(prepared)
+                self.solver(part, parameters, watched=frozenset()).solve(prepared)
             except Impossible as error:
                 errors.append(error)
         if errors:
@@ -113,18 +120,26 @@ class ExactEngine:
         if others:
             self._checked.add(parameters)
 
-    def solver(self, nodes: Nodes, parameters: Values, stop: Expression | None = None) -> Solver:
+    def solver(
+        self, nodes: Nodes, parameters: Values, stop: Expression | None = None, watched: Nodes | None = None
+    ) -> Solver:
+        """With `watched`, only those nodes and the observed ones may be asked about, which lets states merge."""
+        watched = (watched | self.structure.seen) & nodes if self.reduces and watched is not None else None
+        watched = watched if watched is not None and self.spaces.can_merge(nodes, watched) else None
+
         def make() -> Solver:
             observations = [
                 self.observations[i] for i in sorted(i for name in nodes for i in self._by_node.get(name, ()))
             ]
             actions = restricted(self.actions, nodes)
             moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
-            space = self.spaces.of(nodes, (a.effect for a in actions), parameters, self.options.representation, stop)
+            space = self.spaces.of(
+                nodes, (a.effect for a in actions), parameters, self.options.representation, stop, watched
+            )
             parts = max(1, len(self.model.nodes) // max(1, len(nodes)))
             return Solver(space, parameters, moments, self.options, len(moments) * parts)
 
-        return self._solvers.get((nodes, parameters, stop), make)
+        return self._solvers.get((nodes, parameters, stop, watched), make)
 
 
 def answered(

@@ -44,7 +44,9 @@ def _job(engine: ExactEngine, nodes: Nodes, parameters: Values, measure: Measure
     names = tuple(sorted(nodes, key=engine.model.position.__getitem__))
     try:
         with searching_at_most(SHORT_SEARCH):
-            posterior = engine.solver(nodes, parameters, stop).posterior
+            posterior = engine.solver(
+                nodes, parameters, stop, measure.nodes if measure.nodes <= nodes else None
+            ).posterior
     except TooMany:
         seconds, size = SHORT_SEARCH * SECONDS_PER_STATE_FOUND, SHORT_SEARCH * BYTES_PER_STATE_FOUND
         return Job(names, SHORT_SEARCH, True, math.nan, math.nan, math.nan, "", seconds, size)

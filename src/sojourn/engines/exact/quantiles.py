@@ -1,29 +1,45 @@
 """Quantiles of a first passage time, by narrowing a bracket with whole grids of times."""
 
 import math
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from sojourn.engines.exact.tallies import Passage
 from sojourn.errors import ComputationError
-from sojourn.markov.numbers import EPS, Array, Estimate, Underflow
+from sojourn.markov.numbers import EPS, Array, Estimate, Tolerance, Underflow
 
 POINTS = 128
 GROWTH = 8.0
 
 
-def quantiles(passage: Passage[Any], levels: Array, fit_error: float) -> Estimate:
+class Wait(Protocol):
+    start: float
+    tolerance: Tolerance
+
+    @property
+    def breaks(self) -> Array:
+        """The start, and the later times at which the probability may leap."""
+
+    @property
+    def pace(self) -> float:
+        """The greatest rate of jumping after the last of those."""
+
+    def at(self, times: Array, reached: bool = True) -> Estimate: ...
+
+    def ever(self) -> Estimate: ...
+
+
+def quantiles(passage: Wait, levels: Array, fit_error: float) -> Estimate:
     search = _Search(passage, fit_error)
     return Estimate(*np.array([search.quantile(level) for level in levels]).T)
 
 
 class _Search:
-    def __init__(self, passage: Passage[Any], fit_error: float) -> None:
+    def __init__(self, passage: Wait, fit_error: float) -> None:
         self.passage = passage
         self.fit_error = fit_error
         self.start = passage.start
-        self.moments = np.array([self.start, *passage.posterior.times[passage.first_index + 1 :]])
+        self.moments = passage.breaks
 
     def excess(self, times: Array, level: float) -> Estimate:
         """How far the probability of having passed exceeds the level."""
@@ -48,9 +64,7 @@ class _Search:
         # From here on the probability only approaches its limit, so a level equal to the limit is never reached.
         if level >= ever[0] * (1 - self.fit_error) - error[0]:
             return math.inf, 0.0
-        stretch = self.passage.posterior.moments[-1].stretch
-        pace = self.passage.chain.flow(stretch, self.passage.until).generator.pace
-        low, duration = self.moments[-1], 1 / pace
+        low, duration = self.moments[-1], 1 / self.passage.pace
         while self.excess(np.array([high := self.moments[-1] + duration]), level).value[0] < 0:
             low, duration = high, duration * GROWTH
             if duration > 1e300:

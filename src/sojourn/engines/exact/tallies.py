@@ -156,6 +156,14 @@ class Passage(Tally[M]):
         self.condition = condition
         super().__init__(posterior, start, condition, ("passage", condition))
 
+    @property
+    def breaks(self) -> Array:
+        return np.array([self.start, *self.posterior.times[self.first_index + 1 :]])
+
+    @property
+    def pace(self) -> float:
+        return self.chain.flow(self.posterior.moments[-1].stretch, self.until).generator.pace
+
     def coupling(self, stretch: Stretch) -> Operator:
         return self.chain.flow(stretch).generator.rates.weighted(right=self.chain.holds(self.condition, stretch))
 
