@@ -1,0 +1,1 @@
+"""The graphical editor's server, and the report. They use the public API and nothing else."""
