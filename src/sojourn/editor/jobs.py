@@ -1,0 +1,88 @@
+"""The things that may take long. Each public method yields its results as they come."""
+
+import base64
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import sojourn
+from sojourn.editor.report import report_page
+
+MAX_ANSWER_SIZE = 200_000
+MAX_DRAWN = 5000
+
+Results = Iterator[dict[str, Any]]
+
+
+class Jobs:
+    """For one study, whose belief reuses its work from job to job."""
+
+    def __init__(self, document: dict[str, Any], file: Path) -> None:
+        self._study = sojourn.Study(document, path=file)
+        self._belief = self._study.belief()
+        self._file = file
+
+    def ask(self, questions: list[dict[str, Any]]) -> Results:
+        for index, question in enumerate(questions):
+            try:
+                yield {"index": index, "answer": _encoded(self._belief.ask(question))}
+            except sojourn.SojournError as error:
+                yield {"index": index, "failure": str(error)}
+
+    def plan(self, question: dict[str, Any]) -> Results:
+        yield {"plan": str(self._belief.explain(question))}
+
+    def petri(self) -> Results:
+        net = self._study.network.petri_net()
+        if (size := len(net.places) + len(net.transitions)) > MAX_DRAWN:
+            raise sojourn.ComputationError(
+                f"the net has {size:,} places and transitions, and the editor draws {MAX_DRAWN:,}; download it instead"
+            )
+        yield {"svg": net.svg(), "summary": f"{len(net.places)} places and {len(net.transitions)} transitions"}
+
+    def export(self, suffix: str) -> Results:
+        network = self._study.network
+        with tempfile.TemporaryDirectory() as scratch:
+            notes = (network if suffix == ".sm" else network.petri_net()).save(
+                Path(scratch, "model").with_suffix(suffix)
+            )
+            for path in sorted(Path(scratch).iterdir()):
+                yield _file(path.suffix, path.read_bytes()) | {"notes": notes or []}
+
+    def report(self) -> Results:
+        yield _file(".html", report_page(self._study, self._file.stem).encode())
+
+
+def _file(suffix: str, content: bytes) -> dict[str, Any]:
+    return {"suffix": suffix, "content": base64.b64encode(content).decode()}
+
+
+def _encoded(answer: sojourn.Answer) -> dict[str, Any]:
+    if np.size(answer.value) * (1 + len(answer.gradient)) > MAX_ANSWER_SIZE:
+        raise sojourn.ComputationError(
+            f"the editor shows up to {MAX_ANSWER_SIZE:,} numbers in one answer; sojourn run --csv gives them all"
+        )
+    return {
+        "title": answer.title,
+        "engine": answer.engine,
+        "notes": list(answer.notes),
+        "axes": [
+            {"kind": kind, "name": name, "labels": _numbers(labels) if kind in ("time", "quantile") else labels}
+            for kind, name, labels in answer.axes
+        ],
+        "value": _numbers(answer.value),
+        "error": _numbers(answer.error),
+        "gradient": [
+            {"parameter": name, "value": _numbers(answer.gradient[name]), "elasticity": _numbers(elasticity)}
+            for name, elasticity in answer.elasticity.items()
+        ],
+    }
+
+
+def _numbers(values: Any) -> list[Any]:
+    """JSON has no infinity, so it travels as the text that a browser's Number() reads."""
+    return [x if math.isfinite(x) else str(x).replace("inf", "Infinity") for x in np.ravel(values).tolist()]

@@ -1,0 +1,168 @@
+// Works out which answers the page shows, and has those that it lacks computed.
+
+import { job } from "./server.js";
+import { messageOf, onChange, state, update } from "./state.js";
+import { faultsWithin, get, isNet, isSound, nodes, parameters, problem } from "./study.js";
+import { moments } from "./times.js";
+import { asFields, derived, encode, fields } from "./tree.js";
+
+/** Work that ends sooner shows no progress, and the page is drawn no more often than this while results pour in. */
+export const PATIENCE_MS = 600;
+const REFRESH_MS = 100;
+
+/** @typedef {{id: string, title: string, query: Fields, signature: string}} Question */
+
+/** @param {string} name */
+export const queryId = (name, whatIf = false) => `${whatIf ? "what if" : "query"} ${name}`;
+
+/** @param {string} node @param {boolean} past */
+export const nodeId = (node, past) => `${past ? "filtered" : "smoothed"} ${node}`;
+
+export const followed = () => (nodes().has(state.followed) ? state.followed : ([...nodes().keys()][0] ?? ""));
+
+/** The what-if values that differ from the study's. */
+export const supposed = derived(
+  () => [state.whatIf, get("parameters"), get("set")],
+  () =>
+    new Map(
+      [...state.whatIf].filter(([name, value]) => parameters().has(name) && value && value !== parameters().get(name)),
+    ),
+);
+
+/** In the order in which they are asked: the study's own first. */
+const wanted = derived(
+  () => [problem(), get("queries"), nodes(), supposed(), moments(), state.past, state.tab === "Answers" && followed()],
+  () => {
+    /** @type {Map<string, Question>} */
+    const questions = new Map();
+    /** @param {string} id @param {string} title @param {Fields} query */
+    const want = (id, title, query) =>
+      questions.set(id, { id, title, query, signature: problem().revision + encode(query) });
+    /** @param {Fields} query */
+    const supposing = (query) =>
+      supposed().size ? new Map(query).set("set", new Map([...supposed(), ...asFields(query.get("set"))])) : query;
+    /** @param {string} node @param {boolean} past */
+    const wantNode = (node, past) =>
+      want(
+        nodeId(node, past),
+        node,
+        supposing(fields({ distribution: node, at: moments(), given: past ? "past" : "all" })),
+      );
+
+    for (const [name, query] of asFields(get("queries"))) {
+      want(queryId(name), name, asFields(query));
+      if (supposed().size) want(queryId(name, true), name, supposing(asFields(query)));
+    }
+    if (state.tab === "Answers" && followed()) for (const past of [true, false]) wantNode(followed(), past);
+    else if (!isNet()) for (const node of nodes().keys()) wantNode(node, state.past);
+    return questions;
+  },
+);
+
+/** The last result, and whether it is for the study as it now stands. @param {string} id */
+export function resultOf(id) {
+  const result = state.results.get(id);
+  return { ...result, fresh: !!result && result.signature === wanted().get(id)?.signature };
+}
+
+export const lacking = () =>
+  [...wanted().values()].filter(({ id, signature }) => state.results.get(id)?.signature !== signature);
+
+export const isHeld = () => !(state.order?.revision === problem().revision ? state.order.run : state.live);
+
+/** @param {boolean} run */
+export const order = (run) => update({ order: { revision: problem().revision, run } });
+
+/** @param {any} answer @returns {Answer} */
+function revived(answer) {
+  for (const axis of answer.axes) if (["time", "quantile"].includes(axis.kind)) axis.labels = axis.labels.map(Number);
+  return { ...answer, value: answer.value.map(Number), error: answer.error.map(Number) };
+}
+
+/** @type {{stop: AbortController, questions: Question[], finished: number} | null} */
+let current = null;
+
+/** @param {Question[]} questions */
+async function ask(questions) {
+  const run = { stop: new AbortController(), questions, finished: 0 };
+  const [{ results }, subject] = [state, problem()];
+  /** @type {Running} */
+  const running = { title: questions[0].title, began: performance.now(), finished: 0, count: questions.length };
+  let [since, planned] = [running.began, -1];
+  /** @param {{answer?: object, failure?: string}} result */
+  const record = ({ answer, failure }) => {
+    const { id, signature } = questions[run.finished++];
+    results.set(id, { signature, failure, answer: answer && revived(answer) });
+    since = performance.now();
+    Object.assign(running, {
+      finished: run.finished,
+      title: questions[run.finished]?.title,
+      task: "",
+      plan: "",
+      share: null,
+    });
+  };
+  const refresh = async () => {
+    update({});
+    if (performance.now() - since < PATIENCE_MS || planned === run.finished || !questions[run.finished]) return;
+    const index = run.finished;
+    planned = index;
+    for await (const lines of job("plan", { ...subject, question: questions[index].query }, run.stop.signal)) {
+      for (const { plan } of lines) if (plan && index === run.finished) running.plan = plan;
+    }
+  };
+  const timer = setInterval(() => refresh().catch(() => {}), REFRESH_MS); // The work goes on without a plan.
+  current = run;
+  update({ running });
+  try {
+    for await (const lines of job(
+      "ask",
+      { ...subject, questions: questions.map(({ query }) => query) },
+      run.stop.signal,
+    )) {
+      for (const line of lines) {
+        if ("task" in line) Object.assign(running, line);
+        else if ("index" in line) record(line);
+        else throw new Error(line.failure);
+      }
+    }
+    if (run.finished < questions.length) throw new Error("the answers broke off");
+  } catch (error) {
+    // A broken connection is no answer: the work is taken up again when the server is back.
+    if (error instanceof TypeError)
+      update({ offline: state.offline || "The connection to the editor's server broke." });
+    while (!run.stop.signal.aborted && !state.offline && run.finished < questions.length)
+      record({ failure: messageOf(error) });
+  }
+  clearInterval(timer);
+  run.stop.abort();
+  if (current !== run) return;
+  current = null;
+  update({ running: null });
+}
+
+export function keepAnswering() {
+  onChange(() => {
+    const next = current?.questions[current.finished];
+    if (current && next && (isHeld() || wanted().get(next.id)?.signature !== next.signature)) {
+      current.stop.abort();
+      current = null;
+      update({ running: null });
+    }
+    if (current || state.offline || isHeld() || !isSound()) return;
+    const questions = lacking();
+    if (questions.length) ask(questions);
+  });
+}
+
+/** The results of a job on the study as it stands. @param {string} name @param {object} more @param {AbortSignal} [signal] */
+export async function outcome(name, more, signal) {
+  const results = [];
+  for await (const lines of job(name, { ...problem(), ...more }, signal)) results.push(...lines);
+  const failed = results.find((result) => result.failure);
+  if (failed) throw new Error(failed.failure);
+  return results.filter((result) => !("task" in result));
+}
+
+/** @param {string} name */
+export const isFaulty = (name) => faultsWithin(["queries", name]).length > 0;

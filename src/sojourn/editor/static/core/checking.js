@@ -1,0 +1,48 @@
+// Keeps the text, the data and the faults in step with one another.
+
+import { call } from "./server.js";
+import { messageOf, onChange, state, update } from "./state.js";
+import { meaning, problem } from "./study.js";
+
+/** Runs `work` whenever `subject` is something new, one at a time, so that fast typing queues nothing.
+ * @template T @param {() => T | null} subject @param {(subject: T) => Promise<void>} work */
+export function follow(subject, work) {
+  /** @type {T | null} */
+  let last = null;
+  let busy = false;
+  onChange(async () => {
+    const now = state.offline ? null : subject();
+    if (busy || now === last) return;
+    last = now;
+    if (now === null) return;
+    busy = true;
+    await work(now).catch((error) => state.offline || update({ notice: { text: messageOf(error), bad: true } }));
+    busy = false;
+    update({});
+  });
+}
+
+export function keepChecking() {
+  follow(
+    () => (state.session && !state.doc ? state.text : null),
+    async (text) => {
+      const reply = await call("parse", { text });
+      if (state.text === text && !state.doc) update({ doc: reply.document, syntax: reply.faults });
+    },
+  );
+  follow(
+    () => (state.tab === "Text" && !state.synced ? state.doc : null),
+    async (doc) => {
+      const { text } = await call("text", { text: state.text, document: doc });
+      if (state.doc === doc) update({ text, synced: true });
+    },
+  );
+  follow(
+    () => state.doc && meaning(),
+    async ({ path, document }) => {
+      const [{ revision }, { draftKey }] = [problem(), state];
+      const checked = await call("check", { path, document });
+      if (state.draftKey === draftKey) update({ checked: { ...checked, revision } });
+    },
+  );
+}

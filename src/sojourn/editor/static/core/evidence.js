@@ -1,0 +1,106 @@
+// The kinds of observation: telling them apart, making them and putting them in words.
+
+import { edit } from "./edits.js";
+import { call } from "./server.js";
+import { notify, pick, state } from "./state.js";
+import { get, isTabled, MODEL_KEYS, statesOf, study } from "./study.js";
+import { span } from "./times.js";
+import { asFields, asList, asText, fields, put } from "./tree.js";
+
+export const KINDS = new Map([
+  ["is", "In a state"],
+  ["is_not", "Not in a state"],
+  ["jump", "A jump"],
+  ["some", "At least one jump"],
+  ["none", "No jump"],
+  ["likelihood", "A noisy reading"],
+  ["uncertain", "Uncertain state"],
+  ["uncertain_not", "Uncertain exclusion"],
+]);
+
+/** @param {Fields} seen */
+export function kindOf(seen) {
+  if (seen.has("is")) return seen.get("is") instanceof Map ? "uncertain" : "is";
+  if (seen.has("is_not")) return seen.get("is_not") instanceof Map ? "uncertain_not" : "is_not";
+  if (seen.has("likelihood")) return "likelihood";
+  return seen.get("jumps") === "none" ? "none" : seen.has("jumps") ? "some" : "jump";
+}
+
+/** @param {string[]} states @returns {Fields} */
+export const evenly = (states) =>
+  new Map(states.map((state) => [state, String(Number((1 / states.length).toPrecision(6)))]));
+
+export const CLAIM_KEYS = ["is", "is_not", "likelihood", "from", "to", "jumps"];
+
+/** @param {string} kind @param {string} node @returns {Fields} */
+export function claim(kind, node) {
+  const states = statesOf(node);
+  const [first = "", second = first] = states;
+  /** @type {Record<string, Record<string, Tree>>} */
+  const claims = {
+    is: { is: first },
+    is_not: { is_not: states.at(-1) ?? "" },
+    jump: { from: first, to: second },
+    some: { jumps: "some" },
+    none: { jumps: "none" },
+    likelihood: { likelihood: new Map(states.map((state) => [state, "1"])) },
+    uncertain: { is: evenly(states) },
+    uncertain_not: { is_not: evenly(states) },
+  };
+  return fields(claims[kind]);
+}
+
+/** @param {Tree | undefined} states @returns {string} */
+export function inWords(states, joint = " or ") {
+  if (states instanceof Map) return [...states].map(([state, weight]) => `${state} ${asText(weight)}`).join(", ");
+  return Array.isArray(states) ? states.map(asText).join(joint) : (states ?? "");
+}
+
+/** @param {Fields} seen */
+export function caption(seen) {
+  const jump =
+    seen.has("from") || seen.has("to") ? `${inWords(seen.get("from"))} → ${inWords(seen.get("to"))}`.trim() : "";
+  const kind = kindOf(seen);
+  if (seen.has("is_not")) return `not ${inWords(seen.get("is_not"))}`;
+  if (kind === "some" || kind === "none")
+    return `${kind === "some" ? "some" : "no"} ${jump || (kind === "some" ? "jumps" : "jump")}`;
+  return inWords(seen.get("is") ?? seen.get("likelihood")) || jump;
+}
+
+/** The span is fixed too, or it would shift under the pointer to fit the new mark. @param {Fields} study */
+export const keepingSpan = (study) => put(study, ["layout", "window"], span().map(String));
+
+/** @param {"evidence" | "actions"} kind @param {Fields} entry */
+export function mark(kind, entry) {
+  const entries = asList(get(kind));
+  edit((study) => put(keepingSpan(study), [kind], [...entries, entry]));
+  pick({ kind, index: entries.length });
+}
+
+/** Adds a table's observations to the study's own. @param {File} file @param {Fields} layout */
+export async function importTable(file, layout) {
+  const content = await new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(String(reader.result).split(",").at(-1));
+    reader.onerror = () => reject(reader.error);
+    reader.readAsDataURL(file);
+  });
+  const model = new Map([...study()].filter(([key]) => [...MODEL_KEYS, "time_unit"].includes(key)));
+  const { draftKey } = state;
+  const { evidence: observations, actions } = await call("table", { model, name: file.name, content, layout });
+  if (state.draftKey !== draftKey) return;
+  if (isTabled() && !state.checked.table) throw new Error("The study's own table cannot be read; correct that first.");
+  const added = /** @type {[string, Tree[]][]} */ ([
+    ["evidence", observations],
+    ["actions", actions],
+  ]).filter(([, entries]) => entries.length);
+  edit((study) =>
+    added.reduce(
+      (copy, [key, entries]) => put(copy, [key], [...asList(get(key)), ...entries]),
+      put(study, ["layout", "window"], undefined),
+    ),
+  );
+  notify(`Added ${observations.length} observation${observations.length === 1 ? "" : "s"} from ${file.name}.`);
+}
+
+export const observations = () => asList(get("evidence")).map(asFields);

@@ -1,0 +1,74 @@
+// Where the nodes are drawn. Only the study's `layout` key holds this, and only once the user has moved something.
+
+import { follow } from "./checking.js";
+import { edit } from "./edits.js";
+import { call } from "./server.js";
+import { state, update } from "./state.js";
+import { get, isNet, nodes, parentsOf, problem, statesOf } from "./study.js";
+import { asList, asNumber, at, derived, put } from "./tree.js";
+
+export const WIDTH = 176;
+export const MAX_ROWS = 8;
+const GAP = 60;
+
+/** @param {string} node @returns {Point} */
+export const sizeOf = (node) => [WIDTH, 40 + 20 * Math.min(statesOf(node).length, MAX_ROWS)];
+
+/** The centre of each node that has a place. */
+export const positions = derived(
+  () => [get("nodes"), get("layout", "positions"), state.arranged],
+  () => {
+    /** @type {Map<string, Point>} */
+    const placed = new Map();
+    for (const name of nodes().keys()) {
+      const [x, y] = asList(get("layout", "positions", name)).map(asNumber);
+      const point = Number.isFinite(x + y) ? /** @type {Point} */ ([x, y]) : state.arranged.get(name);
+      if (point) placed.set(name, point);
+    }
+    return placed;
+  },
+);
+
+/** The study with these nodes moved, and the others pinned where they are.
+ * @param {Fields} study @param {Iterable<[string, Point]>} moved */
+export function placing(study, moved) {
+  const all = [...positions(), ...moved].map(([name, point]) => [name, point.map((x) => String(Math.round(x)))]);
+  const kept = at(study, ["layout", "positions"]);
+  return put(
+    study,
+    ["layout", "positions"],
+    new Map([...(kept instanceof Map ? kept : []), .../** @type {[string, Tree][]} */ (all)]),
+  );
+}
+
+/** @param {string[]} names @returns {Promise<Map<string, Point>>} */
+async function arranged(names) {
+  const sizes = new Map(names.map((name) => [name, sizeOf(name)]));
+  const arcs = names.flatMap((child) =>
+    parentsOf(child).flatMap((parent) => (sizes.has(parent) ? [[parent, child]] : [])),
+  );
+  return (await call("arrange", { sizes, arcs })).positions;
+}
+
+export async function tidy() {
+  const { draftKey } = state;
+  const placed = await arranged([...nodes().keys()]);
+  if (state.draftKey !== draftKey) return;
+  edit((study) => placing(study, placed));
+  update({ fits: state.fits + 1 });
+}
+
+export function keepArranging() {
+  follow(
+    () =>
+      state.checked.revision === problem().revision && !isNet() && positions().size < nodes().size ? positions() : null,
+    async (placed) => {
+      const fresh = await arranged([...nodes().keys()].filter((name) => !placed.has(name)));
+      if (placed !== positions()) return;
+      const bottom = [...placed].reduce((most, [name, [, y]]) => Math.max(most, y + sizeOf(name)[1] / 2 + GAP), 0);
+      const arrangement = new Map(state.arranged);
+      for (const [name, [x, y]] of fresh) arrangement.set(name, [x, y + bottom]);
+      update({ arranged: arrangement, fits: state.fits + 1 });
+    },
+  );
+}

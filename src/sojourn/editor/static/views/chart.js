@@ -1,0 +1,152 @@
+// Curves over time, with their error bands and the evidence marked.
+
+import { caption, kindOf, observations } from "../core/evidence.js";
+import { measured, shown, ticks } from "../core/numbers.js";
+import { get } from "../core/study.js";
+import { timesOf } from "../core/times.js";
+import { asList, asText } from "../core/tree.js";
+import { Component, createRef, h } from "../vendor/preact.js";
+import { glyph } from "./marks.js";
+import { div, hue } from "./parts.js";
+
+const [HEIGHT, TOP, BOTTOM, LEFT, RIGHT] = [190, 20, 22, 58, 20];
+const MAX_MARKS = 200;
+const MAX_DOTS = 30;
+
+/** @typedef {{label: string, colour: number, dashed?: boolean, value: number[], error: number[]}} Curve */
+
+/** The vertical axis: logarithmic on request, from 0 otherwise. @param {Curve[]} curves @param {boolean} log */
+function scale(curves, log) {
+  const all = curves.flatMap(({ value, error }) => value.flatMap((x, i) => (log ? [x] : [x - error[i], x + error[i]])));
+  const values = all.filter((x) => Number.isFinite(x) && (!log || x > 0)).map((x) => (log ? Math.log10(x) : x));
+  const [least, most] = [Math.min, Math.max].map((pick) =>
+    values.reduce((a, b) => pick(a, b), log ? (values[0] ?? 0) : 0),
+  );
+  const [low, high] = log ? [Math.floor(least), Math.floor(most) + 1] : [least, most > least ? most : least + 1];
+  const marks = ticks(low, high, 5).filter((x) => !log || Number.isInteger(x));
+  /** @param {number} value */
+  const y = (value) =>
+    HEIGHT -
+    BOTTOM -
+    ((HEIGHT - TOP - BOTTOM - 6) * (Math.max(log ? Math.log10(Math.max(value, 0)) : value, low) - low)) / (high - low);
+  return { y, marks: marks.map((x) => (log ? 10 ** x : x)) };
+}
+
+/** @param {(time: number) => number} x @param {number} first @param {number} last */
+function evidence(x, first, last) {
+  const seen = observations().map((entry) => ({
+    kind: kindOf(entry),
+    words: `${asText(entry.get("node"))}: ${caption(entry)}`,
+    times: timesOf(entry),
+  }));
+  const done = asList(get("actions"))
+    .flatMap(timesOf)
+    .map((time) => ({ kind: "action", words: "An action", times: [time] }));
+  const inside = [...seen, ...done].filter(({ times }) => times[0] <= last && (times[1] ?? times[0]) >= first);
+  if (inside.length > MAX_MARKS)
+    return h("text", { x: x(first), y: 12 }, `${inside.length} observations and actions, too many to mark`);
+  return inside.map(({ kind, words, times }) => {
+    const [left, right] = [x(Math.max(times[0], first)), x(Math.min(times[1] ?? times[0], last))];
+    const place =
+      right > left
+        ? h("rect", { x: left, y: TOP, width: right - left, height: HEIGHT - TOP - BOTTOM })
+        : h("path", { class: "stem", d: `M${left} ${TOP - 4}V${HEIGHT - BOTTOM}` });
+    return h(
+      "g",
+      { class: "seen plain" },
+      h("title", null, words),
+      place,
+      h("g", { class: "glyph", transform: `translate(${(left + right) / 2} 9) scale(.85)` }, glyph(kind)),
+    );
+  });
+}
+
+/** @extends {Component<{times: number[], curves: Curve[], label: string, time?: number}, {width: number, hover: number, log: boolean}>} */
+export class Chart extends Component {
+  state = { width: 0, hover: -1, log: false };
+  /** @type {import("preact").RefObject<HTMLDivElement>} */
+  frame = createRef();
+  watcher = new ResizeObserver(([{ contentRect }]) => this.setState({ width: contentRect.width }));
+
+  componentDidMount() {
+    if (this.frame.current) this.watcher.observe(this.frame.current);
+  }
+
+  componentWillUnmount() {
+    this.watcher.disconnect();
+  }
+
+  /** @param {number} index */
+  plot(index) {
+    const [{ times, curves, label }, { width, log }] = [this.props, this.state];
+    const [first, last] = [times[0], times[times.length - 1]];
+    const x = (/** @type {number} */ time) => LEFT + ((width - LEFT - RIGHT) * (time - first)) / (last - first);
+    const { y, marks } = scale(curves, log);
+    /** @param {number[]} values */
+    const points = (values) =>
+      values.flatMap((value, i) => (Number.isFinite(value) ? `${x(times[i]).toFixed(1)},${y(value).toFixed(1)}` : []));
+    /** @param {Curve} curve */
+    const drawn = ({ colour, dashed, value, error }) => {
+      const [above, below] = [1, -1].map((sign) => points(value.map((middle, i) => middle + sign * error[i])));
+      const line = points(value.map((middle) => (log && middle <= 0 ? Number.NaN : middle)));
+      return h(
+        "g",
+        { class: hue(colour) },
+        h("polygon", { class: "band", points: [...above, ...below.reverse()].join(" ") }),
+        h("polyline", { class: `curve ${dashed ? "dashed" : ""}`, points: line.join(" ") }),
+        times.length <= MAX_DOTS && h("path", { class: "dots", d: line.map((point) => `M${point}h0`).join("") }),
+      );
+    };
+    /** @param {PointerEvent} event */
+    const onPointerMove = (event) => {
+      const away = times.map((time) =>
+        Math.abs(x(time) - event.clientX + (this.frame.current?.getBoundingClientRect().left ?? 0)),
+      );
+      this.setState({ hover: away.reduce((best, distance, i) => (distance <= away[best] + 0.01 ? i : best), 0) });
+    };
+    return h(
+      "svg",
+      {
+        width,
+        height: HEIGHT,
+        role: "img",
+        "aria-label": label,
+        onPointerMove,
+        onPointerLeave: () => this.setState({ hover: -1 }),
+      },
+      marks.map((value) => [
+        h("path", { class: "gridline", d: `M${LEFT} ${y(value)}H${width - RIGHT}` }),
+        h("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, shown(value, 3)),
+      ]),
+      ticks(first, last, width / 70).map((time) =>
+        h("text", { x: x(time), y: HEIGHT - 5, "text-anchor": "middle" }, shown(time)),
+      ),
+      evidence(x, first, last),
+      curves.map(drawn),
+      h("path", { class: "reading", d: `M${x(times[index])} ${TOP}V${HEIGHT - BOTTOM}` }),
+    );
+  }
+
+  render() {
+    const [{ times, curves, time }, { width, hover, log }] = [this.props, this.state];
+    const index = [hover, times.indexOf(time ?? -1), times.length - 1].find((i) => i >= 0 && i < times.length) ?? 0;
+    const key = (/** @type {Curve} */ { label, colour, dashed, value, error }) =>
+      h(
+        "span",
+        { class: `swatch ${hue(colour)} ${dashed ? "hollow" : ""}` },
+        label,
+        h("b", null, measured(value[index], error[index])),
+      );
+    const toggle = h(
+      "label",
+      { class: "check" },
+      h("input", { type: "checkbox", checked: log, onChange: () => this.setState({ log: !log }) }),
+      "log",
+    );
+    return div(
+      "chart",
+      h("div", { ref: this.frame, style: { height: `${HEIGHT}px` } }, width > LEFT + RIGHT && this.plot(index)),
+      div("legend", h("span", null, `At ${shown(times[index])}`), curves.map(key), div("grow"), toggle),
+    );
+  }
+}
