@@ -1,6 +1,5 @@
 """The network, as users hold it."""
 
-import html
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -218,7 +217,9 @@ class Network:
         return f"<Network{self.name and f' {self.name!r}'} with {len(self._source.definition.model.visible)} nodes>"
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.describe())}</pre>"
+        from sojourn.plots.display import network_html
+
+        return network_html(self.svg(), self.describe())
 
 
 def _rebuilt(arguments: dict[str, Any]) -> Network:

@@ -110,6 +110,11 @@ class Study:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.to_dict(),)
 
+    def _repr_html_(self) -> str:
+        from sojourn.plots.display import network_html, positions_in
+
+        return network_html(self.network.svg(positions_in(self._content.get("layout"))), self.describe())
+
     def __repr__(self) -> str:
         return (
             f"<Study of {self.network!r} with {len(self._observations)} observations and {len(self._queries)} queries>"

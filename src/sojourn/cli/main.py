@@ -17,6 +17,8 @@ BAD_INPUT, NOT_COMPUTED, INTERRUPTED = 2, 1, 130
 
 COMMANDS = {
     "run": "sojourn.cli.run:run",
+    "edit": "sojourn.cli.edit:edit",
+    "report": "sojourn.cli.report:report",
     "sensitivity": "sojourn.cli.sensitivity:sensitivity",
     "sweep": "sojourn.cli.sweep:sweep",
     "simulate": "sojourn.cli.simulate:simulate",

@@ -11,6 +11,7 @@ from sojourn.markov.aggregation import Hierarchy, Level
 from sojourn.markov.anderson import Anderson
 from sojourn.markov.banded import Band
 from sojourn.markov.numbers import EPS, Array, Unsolved
+from sojourn.markov.relaxing import WORTH_RELAXING, relaxed
 
 FLOOR = 1e-290
 """Masses are held at or above this while iterating, so that their ratios exist. `Solution.slack` accounts for it."""
@@ -77,7 +78,12 @@ class Balance:
         return self._band.multiplications <= multiplications and self._band.bytes <= memory.allowance() / 2
 
     def _iterated(self, inflow: Array, accuracy: float, guess: Array | None) -> Solution | None:
-        solution = self._settled(self._first_guess(inflow) if guess is None else guess, inflow, accuracy, FLOOR)
+        if guess is None:
+            guess = self._first_guess(inflow)
+            if self.rates.nnz > WORTH_RELAXING:
+                self._anderson.restart()
+                guess = relaxed(self.top, guess, inflow, accuracy, FLOOR, self._anderson)
+        solution = self._settled(guess, inflow, accuracy, FLOOR)
         if solution is None or solution.masses.min() > 1e10 * FLOOR:
             return solution
         # The floor feeds whatever lies beyond it. Raising it shows whether that matters.

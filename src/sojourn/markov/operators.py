@@ -58,6 +58,11 @@ class Edges(Operator):
         origins, ends = (self.targets, self.sources) if backward else (self.sources, self.targets)
         return np.bincount(ends, self.rates * vector[origins], self.shape[not backward]).astype(float, copy=False)
 
+    def row_sums(self) -> Array:
+        sums = np.zeros(self.shape[0], self.rates.dtype)
+        np.add.at(sums, self.sources, self.rates)
+        return sums.astype(float, copy=False)
+
     def edges(self) -> "Edges":
         return self
 

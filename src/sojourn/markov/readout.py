@@ -70,7 +70,8 @@ class Weights(Readout):
         object.__setattr__(self, "gain", max(1.0, float(self.weights.max())))
 
     def _sums(self, values: Array, chunk: slice) -> Array:
-        return np.stack([values.sum(axis=-1), values @ self.weights[chunk]], axis=-1)
+        # BLAS would wake its threads for each chunk, which on a busy machine costs far more than the product.
+        return np.stack([values.sum(axis=-1), np.einsum("...i,i", values, self.weights[chunk])], axis=-1)
 
     def _add_pairs(self, result: Array, rows: Array, others: Array, chunk: slice) -> None:
         result[0] += rows @ others.T

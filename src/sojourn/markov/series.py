@@ -25,6 +25,8 @@ Step = Callable[[Array, Any, Array, Array], Array]
 MAX_JUMPS = 1e307
 RESCALE_ABOVE = 2.0**128
 DENSE_STEP_STATES = 150
+WORTH_COMPILING = 1_000_000
+"""Edges."""
 
 
 def expected_terms(pace: float, duration: float) -> float:
@@ -131,6 +133,8 @@ def listed_step(generator: Generator, backward: bool) -> Step:
     if diagonal.size <= DENSE_STEP_STATES:
         matrix = generator.edges.dense() + np.diag(diagonal)
         return matrix_step(matrix.T if backward else matrix)
+    if generator.edges.entries > WORTH_COMPILING:
+        return _compiled_step(generator.edges.sparse(transposed=not backward), diagonal)
     from scipy.sparse import diags_array
 
     whole = generator.edges.sparse(transposed=not backward) + diags_array(diagonal)
@@ -142,6 +146,20 @@ def listed_step(generator: Generator, backward: bool) -> Step:
             total[shares[i]] += np.multiply(blocks[i] @ term, factor, out=spare[shares[i]])
 
         threads.run(block, len(shares))
+        return spare
+
+    return step
+
+
+def _compiled_step(matrix: Any, diagonal: Array) -> Step:
+    from sojourn.markov.sparse_kernels import series_step
+
+    starts, others = (part.view(f"u{part.itemsize}") for part in (matrix.indptr, matrix.indices))
+    shares = threads.ranges(diagonal.size, matrix.nnz)
+
+    def step(term: Array, factor: Any, total: Array, spare: Array) -> Array:
+        arguments = starts, others, matrix.data, diagonal, term, float(factor), total, spare
+        threads.run(lambda i: series_step(*arguments, *shares[i]), len(shares))
         return spare
 
     return step

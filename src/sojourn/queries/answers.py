@@ -214,12 +214,11 @@ class Answer:
         return "\n".join([f"{self.title} ({self.engine})", aligned(lines), *rest])
 
     def _repr_html_(self) -> str:
+        from sojourn.plots.display import answer_html
+
         slopes = as_html("derivatives", self.gradient_table()) if self.gradient else ""
-        return (
-            as_html(f"{self.title} ({self.engine})", self.table())
-            + slopes
-            + "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return answer_html(self, as_html(f"{self.title} ({self.engine})", self.table()) + slopes) + notes
 
 
 def cells(axes: Sequence[Axis], labels: Sequence[Any]) -> dict[str, str]:
