@@ -67,8 +67,9 @@ def simulate(
 def _save_plot(drawn: Trajectories, path: Path) -> None:
     from matplotlib.figure import Figure
 
+    from sojourn.plots.answers import WIDTH
     from sojourn.plots.report import DOTS_PER_INCH, figure_format
-    from sojourn.plots.trajectories import WIDTH, height
+    from sojourn.plots.trajectories import height
 
     figure, picture = Figure(figsize=(WIDTH, height(len(drawn.states))), layout="constrained"), io.BytesIO()
     drawn.plot(figure.subplots())

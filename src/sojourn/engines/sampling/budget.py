@@ -16,6 +16,7 @@ from sojourn.model.expressions import Array
 MOST_WORK = 1e11
 """Jumps, about an hour's worth. Without a time limit, a question that needs more is refused once that is clear."""
 MOST_GROWTH = 7.0
+NO_TIME = "the time limit ended before there were enough paths for an estimate; allow more time"
 
 
 class Budget:

@@ -1,6 +1,6 @@
 """A network as cells and tables.
 
-Rules over few joint states become one table. Wide conditions and counts are cut into counters and gates first, so that a
+Rules over few joint states become one table. Wide conditions and counts are first cut into counters and gates, so a
 gate over 60 inputs takes 61 rows, and one input's change costs the same however many there are.
 """
 

@@ -13,7 +13,9 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py")))
+_SHARED = zlib.crc32(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py", "redrawing.py"))
+)
 
 
 def inlined(function: F) -> F:

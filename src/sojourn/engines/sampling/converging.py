@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,14 +23,14 @@ LONG_TRY = 3e8
 
 Judge = Callable[[Found], Array]
 """Gives each column's shortfall, in place of the tolerance."""
-Rescue = Callable[[Measure, float], Found | None]
-"""Finds one number another way, if that takes less than this work."""
+Rescue = Callable[[Measure, float, int], Found | None]
+"""Finds one number another way, if that takes less than this work. It is told how many are as hard."""
 
 
 class Sampler(Protocol):
     tally: Tally
 
-    def extend(self, growth: float, shortfall: Array) -> None: ...
+    def extend(self, growth: float) -> None: ...
 
     def doubt(self) -> str:
         """Why the errors cannot be trusted yet, if so."""
@@ -63,7 +63,7 @@ def converged(
     examined, tried = np.zeros((2, bounds[-1]), bool)
     notes: dict[int, dict[str, float]] = {}
 
-    def locate(column: int) -> _Column:
+    def locate(column: Any) -> _Column:
         position = int(np.searchsorted(bounds, column, side="right")) - 1
         return _Column(position, column - bounds[position])
 
@@ -84,12 +84,12 @@ def converged(
         if rescue and not judge and hard.size and tally.work > FAIR_TRY and not doubt and not budget.is_spent:
             for column in hard:
                 position, within = locate(column)
-                if rescued := rescue(single(setting.model, measures[position], within), costs[column]):
+                if rescued := rescue(single(setting.model, measures[position], within), costs[column], hard.size):
                     settled[:, column], notes[position] = np.ravel(rescued[:3]), rescued.diagnostics
                 tried[column] = True
             continue
         worst = int(np.argmax(shortfall))
-        if doubt and (budget.is_spent or (tally.work > 10 * LONG_TRY and budget.deadline == math.inf)):
+        if doubt and (budget.is_spent or (tally.work > 3 * LONG_TRY and budget.deadline == math.inf)):
             raise ComputationError(doubt)
         if (shortfall[worst] <= 1 and not doubt) or budget.is_spent:
             common = sampler.diagnostics()
@@ -101,7 +101,7 @@ def converged(
             error = Unmet(_hopeless(found, worst, tally, costs[worst]))
             error.position = locate(worst).position
             raise error
-        sampler.extend(max(growth(shortfall[worst]), 1.0 if doubt else 0.0), shortfall)
+        sampler.extend(max(growth(shortfall[worst]), 1.0 if doubt else 0.0))
 
 
 def _found(tally: Tally, setting: Setting, measures: Sequence[Measure], bounds: Array) -> Found:

@@ -178,9 +178,12 @@ class SamplingEngine:
         seen = [observation for observation in self.problem.observations if observation.start <= cut]
         return self._settings.get(cut, lambda: Structure(self.model, self.parameters, seen, self.problem.actions))
 
+    def bearing_on(self, names: frozenset[str], cut: float = math.inf) -> frozenset[str]:
+        return self._structure(cut).bearing_on(names or frozenset([next(iter(self.model.nodes))]))
+
     def setting(self, names: frozenset[str], parameters: Values, cut: float = math.inf) -> Setting:
         """Of the nodes that bear on these."""
-        nodes = self._structure(cut).bearing_on(names or frozenset([next(iter(self.model.nodes))]))
+        nodes = self.bearing_on(names, cut)
         key: Hashable = nodes, parameters, cut
 
         def make() -> Setting:
@@ -192,5 +195,5 @@ class SamplingEngine:
 
     def _isolated(self, measure: Isolated, times: Array, found: Found) -> Found:
         node, rows = self.model.nodes[measure.node], iter(np.reshape(found[:3], (3, -1, times.size)).swapaxes(0, 1))
-        table = isolating.tables(node, measure, times, lambda *_: tuple(next(rows)))  # type: ignore[arg-type]
+        table = isolating.tables(node, measure, times, lambda *_: tuple(next(rows)))
         return Found.of(isolating.intensities(node, measure, times, table), found.diagnostics)

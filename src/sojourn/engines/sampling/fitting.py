@@ -1,6 +1,6 @@
 """Jeffrey's rule for samplers: weights under which the alternatives get about their stated probabilities.
 
-What they still miss by is taken out of each answer to first order, by regression on the alternatives (`Tally.corrected`).
+What they still miss by is taken out of each answer to first order, by regression on the alternatives.
 """
 
 import math
@@ -37,7 +37,7 @@ def fitted_weights(setting: Setting, budget: Budget, sampler_under: Callable[[Fi
             worst = (abs(misses) * np.sqrt(stated)).max()
             if noise.max() < max(allowed / 5, worst / 10) or budget.is_spent:
                 break
-            sampler.extend(3.0, np.zeros(0))
+            sampler.extend(3.0)
         if worst < allowed and shares.all():
             return fitted
         if budget.is_spent:

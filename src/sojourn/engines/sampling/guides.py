@@ -125,7 +125,7 @@ class Guide:
             entries = self.rows[jumps.sources[moves]] * self.width + slot + 2 * column[jumps.targets[moves]]
             entries, groups = np.unique(entries, return_inverse=True)
             plain, wanted = np.bincount(groups, jumps.rates[moves]), np.zeros((len(phases), entries.size))
-            np.add.at(wanted, (slice(None), groups), twisted[:, moves])
+            np.add.at(wanted.T, groups, twisted[:, moves].T)
             factor = wanted / plain
             # Where the nodes outside make the rate less than its average, the factor makes up for some of that.
             table.reshape(-1, size)[:, entries] = np.maximum(np.maximum(factor, 3 * factor - 2), LEAST_FACTOR)

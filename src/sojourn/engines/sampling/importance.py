@@ -96,7 +96,7 @@ class Steering:
             if (tally.effective == 0 and work > FEASIBLE_WITHIN) or _spread(tally.log_weights) > 8:
                 break
         while plain.tally.work < FEASIBLE_WITHIN and plain.doubt() and not budget.is_spent:
-            plain.extend(7.0, np.zeros(0))
+            plain.extend(7.0)
         if not plain.doubt():
             return plain
         raise Collapse(plain.doubt() if feasible or plain.tally.effective else NO_PATH)

@@ -44,7 +44,7 @@ RESET, READ_VALUE, READ_STATE, READ_TOTAL, READ_REACHED, READ_WAIT, READ_WEIGHT,
 LEVEL, ENTRY = -1, -2
 """What a meter gains at an aim: its value, or 1 on first holding. Otherwise it pays for the jumps of a node."""
 
-UNDEFINED, RESTLESS, FULL, STUCK = range(1, 5)
+UNDEFINED, RESTLESS, FULL, CRAMPED = range(1, 5)
 """Faults."""
 
 
@@ -84,3 +84,58 @@ class Scratch(NamedTuple):
 def leaves(machine: Machine) -> int:
     """Of the binary tree that sums the nodes' exit rates."""
     return 1 << max(1, machine.nodes - 1).bit_length()
+
+
+BLOCK = _record("members blanket children watched starts ops end size simple")
+"""Where each of a block's lists begins, each ending where the next does. A block is `simple` if a jump outside it can
+change neither its state nor any node that is observed."""
+
+CHANGE = _record("stage cell state", "time")
+"""`stage` is the op at which it happens, or -1 for a timed jump. In a merged list, an op itself has the cell -1."""
+TRACK = _record("first count room")
+STEP = _record("stage first last state", "time")
+EDGE = _record("source target tag", "weight")
+PLACE = _record("sweep block fault steps edges", "work soft horizon")
+
+
+class Chain(NamedTuple):
+    """Where a Gibbs chain is: each node's changes, its first state first, and the uncertain alternatives taken."""
+
+    tracks: Array
+    changes: Array
+    taken: Array
+
+
+class Bench(NamedTuple):
+    """Room to redraw a block in."""
+
+    merged: Array
+    steps: Array
+    edges: Array
+    filtered: Array
+    """The distribution of the block's state before each step."""
+    vectors: Array
+    strides: Array
+    roles: Array
+    due: Array
+
+    @classmethod
+    def of(cls, machine: Machine, largest: int, room: int) -> "Bench":
+        strides, roles = np.zeros((2, machine.cells.size), np.int32)
+        lists = np.zeros(room, CHANGE), np.zeros(room, STEP), np.zeros(4 * room, EDGE)
+        return cls(*lists, np.zeros(2 * room), np.zeros((5, largest)), strides, roles, np.zeros((2, 64), np.int32))
+
+
+class Schedule(NamedTuple):
+    """What a sweep does: each block, once in its period, and then the `ops` that read the nodes `read`."""
+
+    blocks: Array
+    lists: Array
+    periods: Array
+    """Powers of 2, ascending."""
+    read: Array
+    marked: Array
+    ops: Array
+    resume: int
+    """The first op after the last evidence."""
+    goes_on: bool

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.compiling import called, inlined
 from sojourn.engines.sampling.layout import DELAYED, DRAWN, GATE, GUIDE, METER, RESTLESS, UNDEFINED, Machine, Scratch
 from sojourn.model.expressions import Array
@@ -33,13 +34,13 @@ def mark(s: Scratch, now: Array, path: Any, cell: Any) -> None:
 
 @inlined
 def assign(m: Machine, s: Scratch, now: Array, path: Any, cell: Any, state: Any) -> None:
-    """Set a cell and the gates that follow from it, and note what is to be read again."""
+    """Set a cell and the gates that follow from it. With a path, note what has moved and what is to be read again."""
     top = 0
     while True:
         old = now[cell].state
         if old != state:
             now[cell].state = state
-            if cell < m.nodes and now[cell].before < 0:
+            if path is not None and cell < m.nodes and now[cell].before < 0:
                 now[cell].before = old
                 s.moved[path.moved] = cell
                 path.moved += 1
@@ -51,7 +52,7 @@ def assign(m: Machine, s: Scratch, now: Array, path: Any, cell: Any, state: Any)
                     s.stack[top] = link.reader
                     top += 1 - reader.dirty
                     reader.dirty = 1
-                elif link.kind != DRAWN:
+                elif path is not None and link.kind != DRAWN:
                     mark(s, now, path, link.reader)
         if top == 0:
             return
@@ -59,6 +60,11 @@ def assign(m: Machine, s: Scratch, now: Array, path: Any, cell: Any, state: Any)
         cell = s.stack[top]
         now[cell].dirty = 0
         state = np.int32(m.table[now[cell].index])
+
+
+@inlined
+def shift(m: Machine, s: Scratch, now: Array, cell: Any, state: Any) -> None:
+    assign(m, s, now, None, cell, state)
 
 
 @called
@@ -231,3 +237,32 @@ def commit(m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: 
     for k in range(path.dirty):
         now[s.dirty[k]].dirty = 0
     path.dirty = 0
+
+
+@inlined
+def read(m: Machine, now: Array, path: Any, op: Any, out: Array) -> None:
+    kind, meter = op.kind, now[op.cell]
+    value = m.table[meter.index] if m.cells[op.cell].kind == layout.METER else 0.0
+    if kind == layout.RELEASE:
+        path.waiting -= 1
+    elif kind == layout.RESET:
+        meter.total, meter.since = 0.0, path.time
+        if op.first:
+            meter.first = path.time if value != 0 else math.inf
+            path.waiting -= value != 0
+    elif kind == layout.READ_VALUE:
+        out[op.column] += value
+    elif kind == layout.READ_STATE:
+        out[op.column + int(value)] = 1.0
+    elif kind == layout.READ_TOTAL:
+        accruing = m.cells[op.cell].direct and value != 0
+        out[op.column] += meter.total + (value * (path.time - meter.since) if accruing else 0.0)
+    elif kind == layout.READ_REACHED:
+        out[op.column] = meter.first < math.inf
+    elif kind == layout.READ_WAIT:
+        out[op.column] = meter.first
+    elif kind == layout.READ_WEIGHT:
+        out[op.column] = path.log_weight
+    else:
+        for node in range(m.nodes):
+            out[op.column + node] = now[node].state

@@ -10,7 +10,7 @@ import numpy as np
 
 from sojourn import parallel
 from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.budget import Budget
+from sojourn.engines.sampling.budget import NO_TIME, Budget
 from sojourn.engines.sampling.crowd import Crowd, Fault, OutOfTime, explained
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import Program
@@ -72,12 +72,10 @@ class Particles:
         with budget.paused():
             Crowd(job.program, 1, Scratch.of(job.program.machine, np.random.SeedSequence(0))).walk(stop=0)
         if len(parts := self._drawn(FIRST_CHUNKS, 1)) < FIRST_CHUNKS:
-            raise ComputationError(
-                "the time limit ended before there were enough paths for an estimate; allow more time"
-            )
+            raise ComputationError(NO_TIME)
         self.tally = Tally.joined(parts)
         if not job.population and self.tally.work < WORK_PER_CHUNK / 4:
-            self.extend(3.0, np.zeros(0))
+            self.extend(3.0)
 
     def doubt(self) -> str:
         tally = self.tally
@@ -94,7 +92,7 @@ class Particles:
         worth = tally.effective_sizes(self.setting.stated).min(initial=tally.effective)
         return {"samples": tally.paths, "effective_samples": worth if self.job.population else tally.effective}
 
-    def extend(self, growth: float, shortfall: Array) -> None:
+    def extend(self, growth: float) -> None:
         """Draw about so many times the paths drawn so far, unless the time runs out."""
         groups = growth * self.tally.paths / self.group
         work = self.group * self.tally.work / self.tally.paths

@@ -61,7 +61,7 @@ def slope(setting: Setting, terms: tuple[RewardTerm, ...], mean: Found, name: st
                     f"the derivative for {name} is {value:.3g} with a standard error of {error:.2g}, and to meet the "
                     "tolerance would take hours. Loosen 'tolerance', give a time limit, or use the exact engine"
                 )
-            sampler.extend(growth(shortfall), np.zeros(0))
+            sampler.extend(growth(shortfall))
     raise ComputationError(f"the effect of {name} outlasts every window tried; use the exact engine")
 
 

@@ -79,7 +79,11 @@ class Assembler:
     def _op(self, time: float, step: script.Step, fitted: Fitted) -> Op:
         match step:
             case script.Restrict(node, table):
-                return Op(time, layout.RULE, self.number[node], -1 if table is None else self.ints.add(table))
+                if table is None:
+                    return Op(time, layout.RULE, self.number[node], -1)
+                unused = self.setting.script.memories.get(node, 1) - len(table)
+                first = self.ints.add([*table.flat, *[-1] * (unused * table[0].size)])
+                return Op(time, layout.RULE, self.number[node], first)
             case script.Weigh(node, weights, onto):
                 column = self.new_columns(len(step.stated)) if step.uncertain else -1
                 first, last = self.factors.add(step.under(fitted)), self.ints.add([weights.shape[2], *onto.flat])

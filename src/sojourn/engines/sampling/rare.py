@@ -103,7 +103,7 @@ class Aimer:
         self.steering, self.base = steering, base
         self.setting, self.budget = steering.setting, steering.budget
 
-    def __call__(self, goal: Measure, limit: float = math.inf) -> Found | None:
+    def __call__(self, goal: Measure, limit: float = math.inf, rivals: int = 1) -> Found | None:
         """None if aiming does not find it, or would take more work than `limit`."""
         if (aims := aims_of(self.setting, goal)) is None:
             return None
@@ -161,7 +161,7 @@ class Aimer:
                 goal, aims, targets, [t / (t @ p) for t, p in zip(tilts, priors, strict=True)], watching
             )
             while watching and sampler.tally.effective < 30 * len(targets) and sampler.tally.work < ROUND_WORK / 4:
-                sampler.extend(min(7.0, ROUND_WORK / sampler.tally.work), np.zeros(0))
+                sampler.extend(min(7.0, ROUND_WORK / sampler.tally.work))
             return sampler
 
         least = min(0.5, 2 / len(targets))
@@ -197,14 +197,14 @@ class Aimer:
                 if (shortfall := found.shortfall(budget.tolerance)[0]) <= 1 or budget.is_spent:
                     return found
                 if doubt > error:
-                    base.extend(growth(shortfall), np.zeros(0))
+                    base.extend(growth(shortfall))
                     continue
             cost = shortfall * tally.work
             if budget.is_spent or (
                 tally.work > ROUND_WORK * (1 if cluster else 10) and (cost >= limit or budget.forbids(cost))
             ):
                 return None
-            sampler.extend(growth(shortfall), np.zeros(0))
+            sampler.extend(growth(shortfall))
 
 
 def _indicators(columns: Array, states: Array, out: Array) -> Array:

@@ -19,6 +19,7 @@ from sojourn.engines.sampling.moves import (
     mark,
     proposed,
     put,
+    read,
     remembered,
     uniform,
 )
@@ -150,39 +151,10 @@ def _apply(
         weight = _act(m, s, now, path, op) if kind == layout.ACT else 1.0
         weight *= follow(m, s, now, path, NONE, NO)
         close(s, now, path, number)
-    elif kind == layout.RELEASE:
-        path.waiting -= 1
     elif kind != layout.COMMIT:
-        _read(m, now, path, op, out)
+        read(m, now, path, op, out)
     if weight != 1:
         path.log_weight += math.log(weight)
-
-
-@inlined
-def _read(m: Machine, now: Array, path: Any, op: Any, out: Array) -> None:
-    kind, meter = op.kind, now[op.cell]
-    value = m.table[meter.index] if m.cells[op.cell].kind == layout.METER else 0.0
-    if kind == layout.RESET:
-        meter.total, meter.since = 0.0, path.time
-        if op.first:
-            meter.first = path.time if value != 0 else math.inf
-            path.waiting -= value != 0
-    elif kind == layout.READ_VALUE:
-        out[op.column] += value
-    elif kind == layout.READ_STATE:
-        out[op.column + int(value)] = 1.0
-    elif kind == layout.READ_TOTAL:
-        accruing = m.cells[op.cell].direct and value != 0
-        out[op.column] += meter.total + (value * (path.time - meter.since) if accruing else 0.0)
-    elif kind == layout.READ_REACHED:
-        out[op.column] = meter.first < math.inf
-    elif kind == layout.READ_WAIT:
-        out[op.column] = meter.first
-    elif kind == layout.READ_WEIGHT:
-        out[op.column] = path.log_weight
-    else:
-        for node in range(m.nodes):
-            out[op.column + node] = now[node].state
 
 
 @inlined
