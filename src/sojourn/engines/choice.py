@@ -10,11 +10,12 @@ from sojourn.queries.plans import Plan
 from sojourn.queries.questions import Query
 
 ENGINES = {
-    "auto": "sojourn.engines.exact.engine:ExactEngine",
+    "auto": "sojourn.engines.auto:AutoEngine",
     "exact": "sojourn.engines.exact.engine:ExactEngine",
     "simulation": "sojourn.engines.sampling.simulation:SimulationEngine",
     "gspn": "sojourn.engines.gspn.engine:GspnEngine",
     "greatspn": "sojourn.engines.greatspn.engine:GreatSpnEngine",
+    "gibbs": "sojourn.engines.sampling.gibbs:GibbsEngine",
     "isolation": "sojourn.engines.isolation.engine:IsolationEngine",
 }
 """Named and not imported, since most of them load numba."""
