@@ -108,5 +108,5 @@ def _span(flow: Flow[Any], span: float, earlier: list[Scaled], before: Scaled, a
 @cache
 def _quadrature(degree: int) -> tuple[Array, Array]:
     """Gauss's points and weights on [0, 1], enough for all the digits of any x**a (1 - x)**b up to this degree."""
-    points, weights = np.polynomial.legendre.leggauss(min(degree // 2 + 1, math.ceil(3.2 * math.sqrt(degree)) + 2))
+    points, weights = np.polynomial.legendre.leggauss(min(degree // 2 + 1, math.ceil(4 * math.sqrt(degree)) + 2))
     return (points + 1) / 2, weights / 2

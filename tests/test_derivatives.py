@@ -1,0 +1,271 @@
+"""Derivatives against differences of the oracle, closed forms and many-digit arithmetic."""
+
+import json
+import math
+import random
+
+import mpmath as mp
+import numpy as np
+import oracle
+import pytest
+from comparing import assert_honest, numbers
+from differences import differences
+from random_studies import random_study
+
+import sojourn
+from sojourn import delayed, rate
+from sojourn.markov.flux_over_time import _quadrature
+
+SMOOTH = ["slow", "fast", "chance"]
+
+
+def smooth_study(seed):
+    """With the corner of min() moved off the parameters' values, where differences would straddle it."""
+    return json.loads(json.dumps(random_study(seed)).replace("min(fast, 2)", "min(fast, 2.2)"))
+
+
+def gradients(study, query, **options):
+    asked = {**study, "queries": {query: {**study["queries"][query], "sensitivity": SMOOTH}}}
+    return sojourn.Study(asked).run(**options)[query]
+
+
+def unit(failing="failure", **parameters):
+    rules = [rate("up", "down", failing), rate("down", "up", "repair")]
+    return sojourn.Network({"X": delayed(["up", "down"], *rules)}, parameters=parameters)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 5, 12, 14, 20, 28, 47])
+def test_every_kind_of_query_matches_differences_of_the_oracle(seed):
+    study, dice = smooth_study(seed), random.Random(seed)
+    finite = [name for name, value in oracle.solve(study).items() if np.isfinite(numbers(value)).all()]
+    for query in dice.sample(finite, 2):
+        parameter = dice.choice(SMOOTH)
+        wanted = differences(oracle.solve, study, query, parameter)
+        for representation in "auto", "sparse":
+            got = gradients(study, query, representation=representation).gradient[parameter]
+            np.testing.assert_allclose(np.ravel(got), wanted, 1e-5, 1e-6, err_msg=f"{query} by {parameter}")
+
+
+@pytest.mark.parametrize(("seed", "representation"), [(3, "dense"), (14, "dense"), (20, "factored"), (5, "stiff")])
+def test_the_representations_agree_within_their_errors(seed, representation):
+    study = smooth_study(seed)
+    query = next(name for name, asked in study["queries"].items() if "at" in asked)
+    first, second = gradients(study, query), gradients(study, query, representation=representation)
+    for name in SMOOTH:
+        gap = abs(first.gradient[name] - second.gradient[name])
+        assert np.all(gap <= first.gradient_error[name] + second.gradient_error[name])
+        assert np.all(second.gradient_error[name] < 1e-7)
+
+
+def stiff_chain(seed, size=5):
+    dice = random.Random(seed)
+    pairs = {(i, (i + 1) % size) for i in range(size)} | {tuple(dice.sample(range(size), 2)) for _ in range(size)}
+    return {f"r{i}{j}": 10 ** dice.uniform(-7, 2) for i, j in sorted(pairs)}, size
+
+
+def precise(rates, size, kind, time):
+    """About the last state, from the first."""
+    last, matrix = size - 1, mp.zeros(size + 1)
+    for name, value in rates.items():
+        if kind not in ("reach", "time_until") or int(name[1]) != last:
+            matrix[int(name[1]), int(name[2])] += value
+            matrix[int(name[1]), int(name[1])] -= value
+    if kind == "time_until":
+        return mp.lu_solve(-matrix[:last, :last], mp.ones(last, 1))[0]
+    if time == math.inf:
+        matrix[:size, 0] = mp.ones(size, 1)
+        return mp.lu_solve(matrix[:size, :size].T, mp.eye(size)[:, 0])[last]
+    matrix[last, size] = 1
+    return mp.expm(matrix * time)[0, size if kind == "time_in" else last]
+
+
+def assert_precise(seed, kind, time, representation, names, elasticity_error):
+    rates, size = stiff_chain(seed)
+    node = delayed(range(size), *(rate(name[1], name[2], name) for name in rates))
+    timing = {"probability": {"at": time}, "time_until": {}}.get(kind, {"during": [0, time]})
+    belief = sojourn.Network({"X": node}, parameters=rates).given(representation=representation)
+    answer = belief.ask({kind: f"X == {size - 1}", **timing, "sensitivity": "all"})
+    with mp.workdps(90):
+        base, step = precise(rates, size, kind, time), mp.mpf(10) ** -35
+        for name in list(rates)[names]:
+            true = float((precise({**rates, name: rates[name] + step}, size, kind, time) - base) / step)
+            assert abs(answer.gradient[name] - true) <= answer.gradient_error[name] + 1e-25 * abs(base), name
+            assert answer.gradient_error[name] * rates[name] <= elasticity_error * answer.value, name
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind", "time", "representation", "elasticity_error"),
+    [
+        (0, "probability", 1e9, "auto", 1e-9),
+        (1, "probability", 1e-3, "auto", 1e-9),
+        (2, "reach", 1e7, "auto", 1e-9),
+        (3, "time_in", 1e8, "auto", 1e-9),
+        (4, "time_until", None, "auto", 1e-9),
+        (5, "probability", math.inf, "auto", 1e-9),
+        (6, "probability", 1e4, "stiff", 1e-4),
+        (7, "time_in", 1e4, "stiff", 1e-4),
+        (8, "time_until", None, "stiff", 1e-6),
+        (9, "probability", math.inf, "stiff", 1e-6),
+    ],
+)
+def test_errors_are_honest_on_stiff_chains(seed, kind, time, representation, elasticity_error):
+    assert_precise(seed, kind, time, representation, slice(None, None, 3), elasticity_error)
+
+
+def test_a_mean_time_of_very_many_repairs_keeps_its_digits():
+    failure, repair = 1e-12, 10.0
+    rules = [rate(0, 1, "2 * failure"), rate(1, 0, "repair"), rate(1, 2, "failure")]
+    network = sojourn.Network({"X": delayed(range(3), *rules)}, parameters={"failure": failure, "repair": repair})
+    answer = network.given().time_until("X == 2", sensitivity="all")
+    assert_honest(answer.derivative("repair"), 1 / (2 * failure**2))
+    assert_honest(answer.derivative("failure"), -1.5 / failure**2 - repair / failure**3)
+
+
+@pytest.mark.parametrize("representation", ["auto", "dense", "stiff"])
+def test_an_availability_near_one_keeps_its_digits(representation):
+    belief = unit(failure=1e-14, repair=1.0).given(representation=representation)
+    assert_honest(belief.probability("X == up", at=math.inf, sensitivity="all").derivative("repair"), 1e-14 - 2e-28)
+    assert_honest(belief.probability("X == up", at=60, sensitivity="all").derivative("repair"), 1e-14 - 2e-28, 1e-6)
+    assert belief.time_in("X == up", during=(0, 60), sensitivity="all").gradient["repair"] == pytest.approx(
+        58e-14, 1e-7, 0
+    )
+
+
+@pytest.mark.parametrize("representation", ["auto", "dense", "sparse", "factored", "stiff"])
+def test_a_rate_of_zero_has_a_derivative(representation):
+    rules = [rate(0, 1, "shock"), rate(1, 2, 3), rate(2, 0, 0.5)]
+    belief = sojourn.Network({"X": delayed(range(3), *rules)}, parameters={"shock": 0}).given(
+        representation=representation
+    )
+    assert_honest(belief.probability("X == 1", at=2, sensitivity="all").derivative("shock"), -math.expm1(-6) / 3)
+    assert_honest(belief.reach("X == 2", during=(0, 2), sensitivity="all").derivative("shock"), 2 + math.expm1(-6) / 3)
+    assert_honest(belief.probability("X == 2", at=math.inf, sensitivity="all").derivative("shock"), 2.0)
+
+
+def test_a_long_run_that_leaps_has_an_infinite_derivative():
+    belief = unit(failure=0, repair=0).given()
+    assert belief.probability("X == up", at=math.inf, sensitivity="all").gradient == {"failure": -math.inf, "repair": 0}
+    assert belief.reach("X == down", during=(0, math.inf), sensitivity="failure").to_json()["gradient"] == {
+        "failure": "inf"
+    }
+    with pytest.raises(sojourn.ComputationError, match="infinite, so it has no derivative"):
+        belief.time_until("X == down", sensitivity="all")
+
+
+@pytest.mark.parametrize("representation", ["auto", "stiff"])
+def test_the_long_run_is_shared_among_closed_classes(representation):
+    rules = [rate(0, 1, "a"), rate(0, 2, "b"), rate(2, 3, "c"), rate(3, 2, 1)]
+    network = sojourn.Network({"X": delayed(range(4), *rules)}, parameters={"a": 1, "b": 3, "c": 4})
+    answer = network.given(representation=representation).probability("X == 3", at=math.inf, sensitivity="all")
+    for name, true in {"a": -3 / 16 * 0.8, "b": 0.8 / 16, "c": 0.75 / 25}.items():
+        assert_honest(answer.derivative(name), true)
+
+
+@pytest.mark.parametrize("length", [10.0, 1e4, 1e7])
+def test_evidence_too_unlikely_for_a_float_has_a_gradient(length):
+    seen = sojourn.Evidence().during(0, length, X="up").at(length + 1, X="down")
+    answer = unit(failure=2.0, repair=0.0).given(seen).log_likelihood(sensitivity=["failure"])
+    assert_honest(answer.derivative("failure"), -length + 1 / math.expm1(2), 1e-7, 1e-15)
+
+
+def test_paths_that_differ_by_more_than_a_float_can_hold_have_a_gradient():
+    nodes = {
+        "KIND": {"states": ["good", "bad"], "initial": {"good": 0.5, "bad": 0.5}, "rates": []},
+        "X": delayed(["up", "down"], rate("up", "down", "wear", when="KIND == bad")),
+    }
+    seen = sojourn.Evidence().during(0, 2000, X="up").at(2001, X="down")
+    answer = sojourn.Network(nodes, parameters={"wear": 1}).given(seen).log_likelihood(sensitivity="all")
+    assert_honest(answer.derivative("wear"), -2000 + 1 / math.expm1(1))
+
+
+def test_an_action_ends_a_parameters_say_even_if_it_sets_the_same_value():
+    study = unit(failure=0.5, repair=0).to_dict() | {"actions": [{"at": 1, "set": {"failure": 0.5}}]}
+    answer = sojourn.Study(study).belief().probability("X == up", at=3, sensitivity=["failure"])
+    assert_honest(answer.derivative("failure"), -math.exp(-1.5))
+
+
+def test_a_quantile_moves_against_the_rate():
+    answer = (
+        unit(failure=0.25, repair=1).given().time_until("X == down", quantiles=[0, 0.1, 0.99], sensitivity="failure")
+    )
+    assert_honest(answer.derivative("failure"), [0, 16 * math.log(0.9), 16 * math.log(0.01)], 1e-7)
+
+
+def test_a_cost_of_zero_has_a_derivative():
+    terms = [{"when": "X == down", "rate": "loss"}, {"node": "X", "to": "down", "amount": "-fee"}]
+    study = unit(failure=1, repair=0, loss=0, fee=0).to_dict() | {"rewards": {"cost": terms}}
+    answer = sojourn.Study(study).belief().reward("cost", during=(0, 1), sensitivity=["loss", "fee"])
+    assert answer.gradient == pytest.approx({"loss": math.exp(-1), "fee": math.expm1(-1)}, 1e-10)
+
+
+def test_every_rate_and_table_entry_has_a_derivative():
+    nodes = {
+        "X": {
+            "states": ["up", "worn", "down"],
+            "initial": {"up": 0.5, "worn": 0.3, "down": 0.2},
+            "rates": [
+                {"from": "up", "to": "down", "rate": 2},
+                {"from": "worn", "to": "down", "rate": "3 * count(Y == on)"},
+            ],
+        },
+        "Y": {"states": ["on"], "rates": []},
+    }
+    answer = sojourn.Network(nodes).given().probability("X != down", at=1, sensitivity="all")
+    up, worn = math.exp(-2), math.exp(-3)
+    wanted = {
+        "X: up -> down": -0.5 * up,
+        "X: worn -> down (factor)": -0.9 * worn,
+        "X: starts up": up - 0.6 * worn,
+        "X: starts worn": worn - up * 5 / 7,
+        "X: starts down": -(0.5 * up + 0.3 * worn) / 0.8,
+    }
+    assert answer.gradient == pytest.approx(wanted, 1e-10)
+    assert answer.elasticity["X: up -> down"] == pytest.approx(-up / answer.value)
+
+
+def test_a_monitor_gives_the_same_derivatives():
+    network, seen = unit(failure=0.3, repair=2), sojourn.Evidence().at(1, X="down").during(2, 3, X="up")
+    online, batch = network.monitor().add(seen), network.given(seen)
+    got, wanted = (source.probability("X == up", at=1.5, sensitivity="all").gradient for source in (online, batch))
+    assert got == pytest.approx(wanted, 1e-12)
+
+
+def test_a_slope_that_is_not_finite_is_refused():
+    with pytest.raises(sojourn.InputError, match="no finite derivative at p = 0"):
+        unit("sqrt(p)", p=0, repair=1).given().probability("X == up", at=1, sensitivity="all")
+    with pytest.raises(sojourn.InputError, match="did you mean 'repair'"):
+        unit(failure=1, repair=1).given().probability("X == up", at=1, sensitivity=["repiar"])
+
+
+def test_the_quadrature_keeps_all_digits():
+    for degree in 30, 120, 400:
+        points, weights = _quadrature(degree)
+        for a in range(0, degree + 1, 10):
+            exact = 1 / ((degree + 1) * math.comb(degree, a))
+            assert weights @ (points**a * points[::-1] ** (degree - a)) == pytest.approx(exact, 1e-12, 0)
+
+
+def test_an_isolated_node_has_its_flows_over_its_weights():
+    nodes = {
+        "LOAD": delayed(["low", "high"], rate("low", "high", 1), rate("high", "low", 3)),
+        "X": delayed(["up", "down"], rate("up", "down", "wear", when="LOAD == high"), rate("down", "up", 2)),
+    }
+    network = sojourn.Network(nodes, parameters={"wear": 4})
+    belief, chain = network.given(), np.array([[-1, 0, 1, 0], [2, -3, 0, 1], [3, 0, -7, 4], [0, 3, 2, -5]])
+    steady = np.linalg.solve(np.vstack([chain.T[1:], np.ones(4)]), np.eye(4)[3])
+    failing = 4 * steady[2] / (steady[0] + steady[2])
+    answer = belief.isolate("X", sensitivity="all")
+    assert_honest(answer, [[-failing, failing], [2, -2]], reference_error=1e-14)
+    higher, lower = (belief.isolate("X", set={"wear": 4 + step}).value for step in (1e-4, -1e-4))
+    np.testing.assert_allclose(answer.gradient["wear"], (higher - lower) / 2e-4, 1e-7, 1e-10)
+    jumps = belief.transitions("X", during=(1, 3), to="down").value
+    assert belief.isolate("X", during=(1, 3))["up", "down"].value == pytest.approx(
+        jumps / belief.time_in("X == up", during=(1, 3)).value
+    )
+
+
+def test_a_state_with_no_long_run_points_to_a_window():
+    belief = unit(failure=0.5, repair=0).given()
+    with pytest.raises(sojourn.InputError, match=r"X == up has no probability in the long run.*during"):
+        belief.isolate("X")
+    np.testing.assert_allclose(belief.isolate("X", during=(0, [1, 5])).value, [[[-0.5, 0.5], [0, 0]]] * 2, 1e-10)
