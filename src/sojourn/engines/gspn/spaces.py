@@ -38,6 +38,7 @@ class NetSpaces(Spaces):
         parameters: Values,
         representation: Representation,
         stop: Expression | None = None,
+        watched: frozenset[str] | None = None,
     ) -> Space:
         model, effects = self.model.restricted_to(nodes), tuple(effects)
         net, flags = self._recent.get(nodes, lambda: translation_of(model, parameters))
@@ -49,6 +50,9 @@ class NetSpaces(Spaces):
         return self._recent.get(
             (nodes, effects, values, stop), lambda: _explored(model, net, flags, effects, values, changeable, stop)
         )
+
+    def can_merge(self, nodes: frozenset[str], watched: frozenset[str]) -> bool:
+        return False
 
 
 def spaces_for(model: Model) -> Spaces:
