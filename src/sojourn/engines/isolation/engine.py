@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING
@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sojourn import memory
-from sojourn.engines.exact import isolating
 from sojourn.engines.exact.engine import ExactEngine
-from sojourn.engines.exact.measures import Result
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.isolation import steady
+from sojourn.engines.isolation.expectations import read
 from sojourn.engines.isolation.families import Units
 from sojourn.engines.isolation.grouping import Grouping, components
 from sojourn.engines.isolation.refining import Attempt, refined
@@ -22,7 +21,7 @@ from sojourn.engines.isolation.top_down import TopDown
 from sojourn.engines.isolation.units import TooWide
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, TooLarge
-from sojourn.markov.numbers import Array, Estimate
+from sojourn.markov.numbers import Estimate
 from sojourn.model.expressions import Values
 from sojourn.queries.questions import AtTimes, Isolated, Measure, Query, Reach, Total
 
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
 
 ONE_CLUSTER = 1024
 """With no more joint states than this, all that bears on a question is solved as one cluster from the start."""
+MAX_DERIVATIVES = 64
+"""At finite times each takes two more sets of isolated matrices."""
 LAST_RESORT_BYTES = 2e8
 """The memory in which the exact engine may try what isolation has no method for."""
 
@@ -129,6 +130,8 @@ class IsolationEngine:
             lacking = "a window without end"
         elif deciding := query.sensitivity and sorted(self._deciding(measure).intersection(query.sensitivity)):
             lacking = f"the derivative by {deciding[0]}, which a condition reads,"
+        elif len(query.sensitivity) > MAX_DERIVATIVES and (measure.points < math.inf).any():
+            lacking = f"more than {MAX_DERIVATIVES} derivatives at a finite time"
         if lacking:
             raise TooWide(
                 f"the isolation engine gives {lacking} only where one cluster can hold all the nodes that bear on it, "
@@ -151,7 +154,7 @@ class IsolationEngine:
             past = isinstance(measure, AtTimes) and measure.past
             for some in finite[:, None] if past else [finite]:
                 attempts = self._finite(parameters).attempts(
-                    partial(self._read, measure, some),
+                    partial(read, self.model, measure, some),
                     measure.nodes,
                     some[-1],
                     past,
@@ -172,29 +175,9 @@ class IsolationEngine:
         self._check(parameters, deadline)
         settings = [action.effect.settings for action in self.problem.actions]
         final = reduce(Values.replacing, settings, parameters)
-        names = query.sensitivity
-        kept = np.array([1.0, *(all(name not in changed for changed in settings) for name in names)])
         grouping = self._recent.get("unobserved", lambda: Grouping(self.model, final, (), self.problem.actions))
         units = self._recent.get(("steady", final), lambda: Units(grouping, final))
         method = TopDown(units, grouping.units_of(query.measure.nodes))
-
-        def solve(measure: steady.Steady, _: Array) -> Result:
-            return Result(*((part.T * kept).T[None] for part in steady.result(method, measure, names)))
-
+        solve = steady.solver(method, query.sensitivity, {name for changed in settings for name in changed})
         for attempt in steady.limits(method, self.most_nodes, deadline):
-            yield attempt._replace(result=self._read(query.measure, np.array([math.inf]), solve))
-
-    def _read(self, measure: Measure, times: Array, solve: Callable[..., Result]) -> Result:
-        """`solve` gives an expectation by time, then by row (the value and each derivative), then by any states."""
-        if not isinstance(measure, Isolated):
-            return solve(measure, times)
-        node = self.model.nodes[measure.node]
-        table = isolating.tables(node, measure, times, solve)
-        rates = isolating.intensities(node, measure, times, table[..., 0])
-        states = np.arange(len(node.states))
-        weights = table[0][:, states, states, None]
-        slopes = (table[0, ..., 1:] - rates[0, ..., None] * weights[..., 1:]) / weights[..., :1]
-        sizes = (table[2, ..., 1:] + rates[2, ..., None] * table[2][:, states, states, None, 1:]) / weights[..., :1]
-        errors = (table[1, ..., 1:] + rates[2, ..., None] * table[1][:, states, states, None, 1:]) / weights[..., :1]
-        both = np.concatenate([rates[..., None], isolating.balanced(np.array([slopes, errors, sizes]))], axis=-1)
-        return Result(*np.moveaxis(both, -1, 2).reshape(3, times.size, both.shape[-1], -1))
+            yield attempt._replace(result=read(self.model, query.measure, np.array([math.inf]), solve))

@@ -6,9 +6,12 @@ from typing import Self
 
 import numpy as np
 
+from sojourn.engines.exact.space import Recent
 from sojourn.engines.isolation.grouping import Grouping
 from sojourn.engines.isolation.units import MAX_FAMILY_STATES, TooWide, Unit
 from sojourn.model.expressions import Array, Columns, Values
+
+KEPT_LONG_RUNS = 4096
 
 
 class Units(dict[int, Unit]):
@@ -16,6 +19,7 @@ class Units(dict[int, Unit]):
 
     def __init__(self, grouping: Grouping, parameters: Values) -> None:
         self.grouping, self.parameters = grouping, parameters
+        self.long_runs = Recent(KEPT_LONG_RUNS)
 
     def __missing__(self, index: int) -> Unit:
         self[index] = unit = Unit(self.grouping, index, self.parameters)
@@ -25,7 +29,11 @@ class Units(dict[int, Unit]):
         """With another value for one parameter. The units that do not use it are shared."""
         other = type(self)(self.grouping, self.parameters.replacing({name: value}))
         other.update({index: unit for index, unit in self.items() if name not in unit.uses})
+        other.long_runs = self.long_runs
         return other
+
+    def pace(self, index: int) -> float:
+        return self[index].pace
 
     def columns(self, digits: dict[int, Array], names: Iterable[str], size: int) -> Columns:
         """The states of these nodes, where `digits` are those of the units."""

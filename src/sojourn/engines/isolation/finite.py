@@ -18,7 +18,6 @@ from sojourn.engines.isolation.families import Units
 from sojourn.engines.isolation.growing import Growth
 from sojourn.engines.isolation.messages import Messages, NoPath
 from sojourn.engines.isolation.refining import Attempt, OutOfTime
-from sojourn.engines.isolation.steady import slope_sizes
 from sojourn.engines.isolation.units import TooWide
 from sojourn.errors import ComputationError, InputError, SojournError, listed
 from sojourn.model.expressions import Array
@@ -73,13 +72,21 @@ class FiniteTimes:
         later = self.known + 2.0 ** math.ceil(math.log2(until - self.known)) if until > self.known else self.known
         messages = self.messages(until if past and until < self.known else later, unseen, deadline)
 
+        values = [self.units.parameters[name] for name in names]
+        scales = (
+            differences.scales((family.unit for family in messages.families), names, values) if names else np.zeros(0)
+        )
+        steps = np.where(scales < math.inf, scales, 1 / (messages.horizon or 1.0))
+
         def bearing(unit: int) -> bool:
             return unit in self.behind or unit in unseen
 
         @cache
         def varied(name: str, value: float) -> Messages:
-            other = Messages(self.units.replacing(name, value), messages.included, messages.horizon, messages.pace)
-            other.settle(deadline, messages.rounds)
+            other = Messages(
+                self.units.replacing(name, value), messages.included, messages.horizon, deadline, messages.pace
+            )
+            other.settle(messages.rounds)
             return other
 
         def solve(members: frozenset[int], measure: Finite, times: Array) -> Result:
@@ -90,11 +97,10 @@ class FiniteTimes:
 
             rows = [np.array(Cluster(messages, members, bearing, most_nodes).solve(measure, times))[:, None]]
             if names:
-                values, scale = [self.units.parameters[name] for name in names], 1 / (messages.horizon or 1.0)
-                slopes = np.array(
-                    [differences.slope(partial(value, n), v, scale) for n, v in zip(names, values, strict=True)]
+                slopes = np.array(list(map(differences.slope, (partial(value, name) for name in names), values, steps)))
+                rows.append(
+                    np.array([slopes, differences.ERROR * abs(slopes), differences.slope_sizes(slopes, scales)])
                 )
-                rows.append(np.array([slopes, 10 * differences.ERROR * abs(slopes), slope_sizes(slopes, values)]))
             return Result(*np.concatenate(rows, axis=1).swapaxes(1, 2))
 
         def solved(members: frozenset[int]) -> Result:
@@ -151,6 +157,6 @@ class FiniteTimes:
 
 
 def _settled(units: Units, included: Sequence[int], horizon: float, deadline: float) -> Messages:
-    messages = Messages(units, included, horizon)
-    messages.settle(deadline)
+    messages = Messages(units, included, horizon, deadline)
+    messages.settle()
     return messages

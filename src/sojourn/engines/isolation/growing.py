@@ -9,6 +9,7 @@ import numpy as np
 
 from sojourn import memory
 from sojourn.engines.exact.measures import Result
+from sojourn.engines.isolation.loops import Arc, Loops
 from sojourn.engines.isolation.messages import Messages
 from sojourn.engines.isolation.refining import Attempt
 from sojourn.engines.isolation.units import TooWide
@@ -25,7 +26,7 @@ FAINT = 1e-3
 
 
 class Growth:
-    """Each step tries the cluster with all of its border, in batches if need be, and keeps the batch that matters most."""
+    """Each step tries all of the cluster's border, in batches if need be, and keeps the batch that matters most."""
 
     def __init__(self, messages: Messages, bearing: Callable[[int], bool], most_nodes: float) -> None:
         self.messages, self.bearing, self.most_nodes = messages, bearing, most_nodes
@@ -36,6 +37,7 @@ class Growth:
         if not self._fits(influence):
             raise TooWide.of(self.names(sorted(influence)))
         border, nodes = self._border(influence), len(self.names(influence))
+        loops = Loops(influence, self._arcs, self.messages.units.pace, 1 / (self.messages.horizon or 1.0))
         yield Attempt(solved(frozenset(influence)), nodes, is_exact=not border)
         while batches := self._batches(members := frozenset(influence), border):
             base, tried = solved(members), [solved(members.union(batch)) for batch in batches]
@@ -44,7 +46,11 @@ class Growth:
             covered = sum(border[unit] for batch in batches for unit in batch) / sum(border.values())
             influence.update({unit: border[unit] for unit in batches[best]})
             border = self._border(influence)
-            yield Attempt(tried[best], len(self.names(influence)), not border, changes.sum(axis=0) / covered)
+            nodes, change = len(self.names(influence)), changes.sum(axis=0) / covered
+            yield Attempt(tried[best], nodes, not border, change, loops.outlook(influence))
+
+    def _arcs(self, unit: int) -> list[Arc]:
+        return [arc for arc in self.messages.arcs(unit) if self.bearing(arc.child)]
 
     def _size(self, units: Iterable[int]) -> int:
         return math.prod([self.messages.units[unit].size for unit in units])

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from sojourn.engines.exact.space import Recent
 from sojourn.engines.isolation import passing
 from sojourn.engines.isolation.assembly import Net, frame_of, scope_of
 from sojourn.engines.isolation.families import Family, Units, flattened, offsets, targets_of
+from sojourn.engines.isolation.loops import Arc, arcs_into
 from sojourn.engines.isolation.refining import OutOfTime
 from sojourn.engines.isolation.schedule import Schedule
 from sojourn.errors import ComputationError
@@ -59,12 +61,16 @@ class Uncertain(NamedTuple):
 class Messages:
     """Covers time up to `horizon`, with no later evidence. Here units are numbered by their place in `units`."""
 
-    def __init__(self, units: Units, included: Sequence[int], horizon: float, pace: float | None = None) -> None:
+    def __init__(
+        self, units: Units, included: Sequence[int], horizon: float, deadline: float, pace: float | None = None
+    ) -> None:
         self.units, self.included, self.horizon = units, included, horizon
+        self._deadline = deadline
         self.number = {unit: number for number, unit in enumerate(included)}
         self.families, flows = list[Family](), list[list[Array]]()
         for unit in included:
             progress.report("Tabling the nodes", len(flows), len(included))
+            self._look_at_clock()
             self.families.append(Family(units, unit))
             flows.append(self._flows(unit))
         self.pace = max(-float(matrices.min()) for each in flows for matrices in each) if pace is None else pace
@@ -77,7 +83,12 @@ class Messages:
         self.holding = [links.tolist() for links in np.split(self.net.holders[self.net.links], self.net.links_at[1:-1])]
         """For each unit, the families that it is in."""
         self.rounds = 0
+        self._arcs_into = cache(self._find_arcs_into)
         self._isolated = Recent(max(8, KEPT_STEPS // self.net.durations.size))
+
+    def _look_at_clock(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
 
     def _flows(self, index: int) -> list[Array]:
         """The intensities after each moment, and last at the horizon, where nothing is ruled out any more."""
@@ -100,6 +111,7 @@ class Messages:
         versions = np.full((len(flows), steps), -1, np.int64)
         tables, targets, uncertain = [], [], []
         for number, (family, matrices) in enumerate(zip(self.families, flows, strict=True)):
+            self._look_at_clock()
             times = [moment.time for moment in family.unit.moments]
             distinct = {id(matrix): matrix for matrix in matrices}
             position = {key: place for place, key in enumerate(distinct)}
@@ -121,17 +133,18 @@ class Messages:
         scopes, scopes_at = flattened([np.array([self.number[unit] for unit in f.scope]) for f in self.families])
         sizes = np.array([family.shape[0] for family in self.families])
         degrees = np.array([len(each) for each in targets])
-        flat_tables, tables_at = flattened(tables, float)
-        for number, version, event, matrices in uncertain:
-            alternatives = self.families[number].tabled(matrices, targets[number])
-            table = flat_tables[tables_at[number] : tables_at[number + 1]].reshape(-1, alternatives.shape[1])[version]
+        (flat_tables, tables_at), (flat_targets, targets_at) = flattened(tables, float), flattened(targets)
+        for number, row, event, unweighted in uncertain:
+            alternatives = self.families[number].tabled(unweighted, targets[number])
+            table = flat_tables[tables_at[number] : tables_at[number + 1]].reshape(-1, alternatives.shape[1])[row]
             self.uncertain.append(Uncertain(number, event, table, alternatives, np.zeros(len(alternatives))))
         self.uncertain.sort(key=lambda each: each.event.causes[0].start)
         messages_at = offsets(steps * (1 + degrees[scopes]) * sizes[scopes])
         return Net(
             sizes,
             degrees,
-            *flattened(targets),
+            flat_targets,
+            targets_at,
             scopes,
             scopes_at,
             np.repeat(np.arange(len(flows)), np.diff(scopes_at)),
@@ -142,7 +155,8 @@ class Messages:
             versions,
             schedule.moving,
             schedule.durations,
-            *np.ones((2, messages_at[-1])),
+            np.ones(messages_at[-1]),
+            np.ones(messages_at[-1]),
             messages_at,
         )
 
@@ -152,7 +166,7 @@ class Messages:
             for one, other in ((child, parent), (parent, child)):
                 self.strengths[one][other] = self.strengths[one].get(other, 0.0) + strength
 
-    def settle(self, deadline: float, rounds: int | None = None) -> None:
+    def settle(self, rounds: int | None = None) -> None:
         """Every family works from the messages of the round before, so the number of threads changes nothing."""
         net, marginals = self.net, np.zeros(self.net.sent.size)
         work = WORK_PER_ENTRY * net.durations.size * sum(math.prod(family.shape) for family in self.families)
@@ -162,18 +176,17 @@ class Messages:
             [(first + low, first + high) for low, high in threads.ranges(last - first, work / len(edges))]
             for first, last in pairwise(edges)
         ]
+
+        def send(ranges: list[tuple[int, int]], piece: int) -> None:
+            (first, last), keep = ranges[piece], 0.5 * (self.rounds > UNDAMPED_ROUNDS)
+            changes.append(passing.send(net, first, last, self.rounds > 0, keep, marginals))
+
         for self.rounds in range(MAX_ROUNDS):
             progress.report("Passing isolated matrices", self.rounds)
-            keep, changes = 0.5 * (self.rounds > UNDAMPED_ROUNDS), [self._refit() if self.rounds else math.inf]
+            changes = [self._refit() if self.rounds else math.inf]
             for ranges in batches:
-                threads.run(
-                    lambda i, ranges=ranges, keep=keep, changes=changes: changes.append(  # type: ignore[misc]
-                        passing.send(net, *ranges[i], self.rounds > 0, keep, marginals)
-                    ),
-                    len(ranges),
-                )
-                if time.monotonic() > deadline:
-                    raise OutOfTime
+                threads.run(partial(send, ranges), len(ranges))
+                self._look_at_clock()
             if np.isnan(changes).any():
                 totals = map(self._log_total, range(count))
                 raise NoPath(*(unit for unit, total in zip(self.included, totals, strict=True) if not total > -np.inf))
@@ -185,8 +198,20 @@ class Messages:
             f"{max(changes):.2g}. The nodes are too strongly coupled for this engine; use 'gibbs' or 'simulation'"
         )
 
+    def _passes(self, family: int) -> tuple[Array, Array, float]:
+        return passing.passes(self.net, frame_of(self.net, scope_of(self.net, family)), np.array([family]))
+
     def _log_total(self, family: int) -> float:
-        return passing.passes(self.net, frame_of(self.net, scope_of(self.net, family)), np.array([family]))[2]
+        return self._passes(family)[2]
+
+    def arcs(self, unit: int) -> list[Arc]:
+        """Those into and out of the unit, with the correlation of their ends in the posterior."""
+        into = (self._arcs_into(family) for family in self.holding[self.number[unit]])
+        return [arc for arcs in into for arc in arcs if unit in (arc.parent, arc.child)]
+
+    def _find_arcs_into(self, number: int) -> list[Arc]:
+        family, (forward, backward, _) = self.families[number], self._passes(number)
+        return arcs_into(family.scope, (forward * backward)[2 * self.schedule.spans + 1].reshape(-1, *family.shape))
 
     def isolated(self, families: tuple[int, ...], kept: tuple[int, ...]) -> Array:
         """These families, solved together and isolated to some of their units, as a flat table."""

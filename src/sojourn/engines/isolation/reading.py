@@ -17,8 +17,21 @@ def grouped(
     """The mass in the states where the condition holds, or in each joint state of the nodes."""
     if isinstance(measure, Probability):
         return (mass * measure.condition.evaluate(columns, parameters)).sum()
+    labels, count = _labels(model, measure, columns)
+    return np.bincount(labels, mass, count)
+
+
+def marked(model: Model, measure: Probability | Distribution, columns: Columns, parameters: Values) -> list[Array]:
+    """For each number that `grouped` gives, the states that count toward it."""
+    if isinstance(measure, Probability):
+        return [measure.condition.evaluate(columns, parameters)]
+    labels, count = _labels(model, measure, columns)
+    return [labels == label for label in range(count)]
+
+
+def _labels(model: Model, measure: Distribution, columns: Columns) -> tuple[Array, int]:
     sizes = [len(model.nodes[name].states) for name in measure.of]
-    return np.bincount(np.ravel_multi_index([columns[name] for name in measure.of], sizes), mass, math.prod(sizes))
+    return np.asarray(np.ravel_multi_index([columns[name] for name in measure.of], sizes)), math.prod(sizes)
 
 
 def earnings(terms: Sequence[RewardTerm], columns: Columns, parameters: Values, ends: Array) -> Array:

@@ -12,10 +12,20 @@ from sojourn.markov.numbers import Array, Tolerance
 
 RECENT_WEIGHTS = (1.0, 0.2, 0.1)
 """Of the last changes, latest first. The earlier ones guard against a change that is small by chance."""
+SLOWEST_DECAY = 0.75
 
 
 class OutOfTime(Exception):
     pass
+
+
+class Outlook(NamedTuple):
+    """What lies outside a cluster."""
+
+    missed: float = 0.0
+    """The relative error that loops through it may cause."""
+    coupling: float = 0.0
+    """The strongest link to it, from 0 to 1."""
 
 
 class Attempt(NamedTuple):
@@ -25,10 +35,11 @@ class Attempt(NamedTuple):
     is_exact: bool = False
     change: Array | None = None
     """Since the attempt before, if that is known to be more than the difference of their values."""
+    outlook: Outlook = Outlook()
 
 
 def remaining(attempts: Sequence[Attempt]) -> Array:
-    """The error of the last attempt. It holds while each step takes away at least half of the error before it."""
+    """The error of the last attempt. Changes are taken to fall by half at each step, or less if coupling is strong."""
     last = attempts[-1]
     if last.is_exact or len(attempts) < 3:
         return last.result.error + (0.0 if last.is_exact else np.inf)
@@ -36,9 +47,9 @@ def remaining(attempts: Sequence[Attempt]) -> Array:
         abs(new.result.value - old.result.value) if new.change is None else new.change
         for old, new in pairwise(attempts[-1 - len(RECENT_WEIGHTS) :])
     ]
-    return last.result.error + sum(
-        weight * change for weight, change in zip(RECENT_WEIGHTS, changes[::-1], strict=False)
-    )
+    recent = sum(weight * change for weight, change in zip(RECENT_WEIGHTS, changes[::-1], strict=False))
+    decay = min(last.outlook.coupling, SLOWEST_DECAY)
+    return last.result.error + np.maximum(recent * max(1, decay / (1 - decay)), last.outlook.missed * last.result.size)
 
 
 def refined(attempts: Iterator[Attempt], tolerance: Tolerance) -> Result:

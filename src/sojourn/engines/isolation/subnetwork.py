@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 
+from sojourn.engines.exact.space import Recent
 from sojourn.engines.isolation.families import Family, Units, targets_of
 from sojourn.errors import ComputationError, listed
 from sojourn.markov.flow import Method
@@ -13,8 +15,10 @@ from sojourn.markov.generator import Generator
 from sojourn.markov.long_run import LongRun
 from sojourn.markov.numbers import Array, Scaled, Tolerance
 from sojourn.markov.operators import Edges
+from sojourn.markov.poisson import potentials_of
 
 ACCURACY = 1e-10
+MAX_ELIMINATED = 400
 
 
 class SteadyFamily(Family):
@@ -61,22 +65,31 @@ class Subnetwork:
     def _places(self) -> list[Array]:
         return [self.place(family) for family in self.families]
 
-    def solve(self) -> None:
+    def solve(self, solved: Recent) -> None:
+        """`solved` keeps long runs, since a perturbation or a larger size leaves many subnetworks as they were."""
         rows = [np.zeros((1, self.size))]
         for family, outside, place in zip(self.families, self.outside, self._places, strict=True):
             rows.append(self._averaged(family, outside).reshape(-1, family.weights.size)[:, place])
         self.rates = np.vstack(rows)
+        key = tuple(self.members), blake2b(self.rates.tobytes()).digest()
+        self.steady, self.error = solved.get(key, self._steady)
+
+    def _long_run(self) -> LongRun:
         sources = np.broadcast_to(self.ends[0], self.ends.shape).ravel()
         edges = Edges((self.size, self.size), sources, self.ends.ravel(), self.rates.ravel())
-        self.long_run = run = LongRun(Generator(edges, self.rates.sum(0)), Method(Scaled, Tolerance(), ACCURACY, None))
+        method = Method(Scaled, Tolerance(), ACCURACY, "stiff" if self.size > MAX_ELIMINATED else "dense")
+        return LongRun(Generator(edges, self.rates.sum(axis=0)), method)
+
+    def _steady(self) -> tuple[Array, float]:
+        run = self._long_run()
         if np.unique(run.classes[~run.transient]).size > 1:
             names = listed(self.families[0].unit.grouping.names(self.members), 6)
             raise ComputationError(
                 f"the long run of {names} depends on where they start, which isolation cannot follow. "
                 "Ask about a finite time"
             )
-        masses = run.limit(Scaled((~run.transient).astype(float))).values
-        self.steady = masses / masses.sum()
+        limit = run.limit(Scaled(1.0 * ~run.transient))
+        return limit.values / limit.values.sum(), 2 * limit.error
 
     @staticmethod
     def _averaged(family: SteadyFamily, outside: tuple[int, ...]) -> Array:
@@ -93,8 +106,9 @@ class Subnetwork:
 
         A jump's rate is worth the long-run probability of its source times the potential that the jump gains.
         """
-        potentials = self.long_run.potentials(self.steady, by_state)
-        worth, slopes, slot = by_rate + self.steady * (potentials[self.ends] - potentials), [], 1
+        potentials = potentials_of(self._long_run(), self.steady, by_state).value
+        worth, slot = by_rate + self.steady * (potentials[self.ends] - potentials), 1
+        slopes: list[tuple[Array, Array | None]] = []
         for family, outside, place in zip(self.families, self.outside, self._places, strict=True):
             rows = worth[slot : (slot := slot + len(family.rates))]
             summed = np.reshape([np.bincount(place, row, family.weights.size) for row in rows], family.rates.shape)

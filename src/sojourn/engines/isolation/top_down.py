@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ import numpy as np
 from sojourn import progress
 from sojourn.engines.isolation.families import Units
 from sojourn.engines.isolation.grouping import components
-from sojourn.engines.isolation.refining import OutOfTime
+from sojourn.engines.isolation.loops import Arc, Loops, arcs_into
+from sojourn.engines.isolation.refining import Outlook, OutOfTime
 from sojourn.engines.isolation.subnetwork import SteadyFamily, Subnetwork
 from sojourn.engines.isolation.units import MAX_FAMILY_STATES, TooWide
 from sojourn.errors import ComputationError, listed
@@ -43,11 +45,14 @@ class TopDown:
         self.units, self.grouping, self.asked = units, units.grouping, sorted(asked)
         included = sorted(self.grouping.ancestors(self.asked))
         self.families = {unit: SteadyFamily(units, unit) for unit in included}
+        self._children: dict[int, list[int]] = {unit: [] for unit in included}
+        for unit in included:
+            for parent in self.grouping.parents[unit]:
+                self._children[parent].append(unit)
         cycles = components(included, [(parent, unit) for unit in included for parent in self.grouping.parents[unit]])
         self._cycle = {unit: cycle for cycle in cycles for unit in cycle}
         if self.size(self.asked) > MAX_FAMILY_STATES:
             raise TooWide.of(self.grouping.names(self.asked))
-        self._whole: dict[Members, Subnetwork] = {}
 
     def size(self, units: Iterable[int]) -> int:
         return math.prod(self.families[unit].shape[0] for unit in units)
@@ -74,9 +79,27 @@ class TopDown:
             progress.report(f"Isolating subnetworks of {limit:,} states", done, len(loops))
             self._settle(loop)
 
+    @property
+    def error(self) -> float:
+        """Relative, in the last subnetwork's probabilities, from the arithmetic and from stopping the iterations."""
+        return sum(part.error for part in self.parts.values()) + 10 * SETTLED * len(self.convergence)
+
+    @property
+    def outlook(self) -> Outlook:
+        holders = {unit: part for part in self.parts.values() for unit in part.members if unit not in part.isolated}
+
+        @cache
+        def into(unit: int) -> list[Arc]:
+            return arcs_into(self.families[unit].scope, holders[unit].marginal(self.families[unit])[None])
+
+        def touching(unit: int) -> list[Arc]:
+            return [arc for child in (unit, *self._children[unit]) for arc in into(child) if unit in arc[:2]]
+
+        return Loops(self.asked, touching, self.units.pace, 0.0).outlook(self.last.members)
+
     def _part(self, members: Members) -> Subnetwork:
         if members not in self.parts:
-            self.parts[members] = self._whole.get(members) or Subnetwork(self.families, members)
+            self.parts[members] = Subnetwork(self.families, members)
         return self.parts[members]
 
     def _fits(self, units: Iterable[int]) -> bool:
@@ -136,10 +159,7 @@ class TopDown:
         if time.monotonic() > self._deadline:
             raise OutOfTime
         part, change = self.parts[members], 0.0
-        if members not in self._whole:
-            part.solve()
-        if not part.isolated:
-            self._whole[members] = part
+        part.solve(self.units.long_runs)
         for family in (self.families[unit] for unit in self._serves[members]):
             new, old = part.marginal(family), family.weights
             change = max(change, float((abs(new - old) / np.maximum(np.maximum(new, old), 1e-100)).max()))

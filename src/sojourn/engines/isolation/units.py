@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn.engines.exact.chain import Chain
 from sojourn.engines.exact.explored import ExploredSpace
-from sojourn.engines.exact.explorer import Explorer, TooMany
+from sojourn.engines.exact.explorer import Explorer, Rows, TooMany
 from sojourn.engines.exact.product import ProductSpace, axes_of
 from sojourn.engines.exact.space import Space
 from sojourn.engines.exact.structure import moving_effects
@@ -64,7 +64,9 @@ class Unit:
         self.combinations = math.prod(len(nodes[name].states) for name in self.reads)
         if self.combinations > MAX_FAMILY_STATES:
             raise self.too_wide()
-        names = sorted({*members, *grouping.gates_behind(grouping.mentioned[index])}, key=grouping.model.position.get)  # type: ignore[arg-type]
+        names = sorted(
+            {*members, *grouping.gates_behind(grouping.mentioned[index])}, key=grouping.model.position.__getitem__
+        )
         own = Model({name: nodes[name] for name in names}, {})
         self.uses = frozenset[str]().union(*(node.parameters for node in own.nodes.values()))
         self._ranks: dict[int, tuple[int, ...]] = {}
@@ -76,11 +78,15 @@ class Unit:
         self.space = space = self._space()
 
         variables = [name for name in members if name not in grouping.gates]
-        self._state, first = self._numbered(variables)
-        self._combination = self._numbered(self.reads)[0]
+        # A search keeps the values of deciding parameters in a last column.
+        regime = [space.columns.rows[:, -1]] if isinstance(space.columns, Rows) else []
+        self._state, first = self._numbered([*regime, *(space.columns[name] for name in variables)])
+        self._combination = space.flat(self.combination(space.columns.__getitem__))
         self.columns = {name: space.flat(space.columns[name])[first] for name in variables}
         self.joint = first.size
         self.require_room(1)
+        self.slopes: dict[str, Array] = {}
+        """Of the rates, by the parameters asked about so far."""
 
     def too_wide(self) -> TooWide:
         return TooWide.of([*self.grouping.members[self.index], *self.reads])
@@ -113,12 +119,11 @@ class Unit:
                 pass
         raise self.too_wide()
 
-    def _numbered(self, names: Sequence[str]) -> tuple[Array, Array]:
-        """For each state of the space, the rank of its combination of these nodes; and a state with each rank."""
-        code, first = np.zeros(self.space.size, np.int64), np.zeros(1, int)
-        for name in names:
-            code = code * len(self.model.nodes[name].states) + self.space.flat(self.space.columns[name])
-            _, first, code = np.unique(code, return_index=True, return_inverse=True)
+    def _numbered(self, columns: Sequence[Array]) -> tuple[Array, Array]:
+        """For each state of the space, the rank of its combination of these columns; and a state with each rank."""
+        code, first = np.zeros(self.space.size, np.int64), np.zeros(1, np.int64)
+        for column in map(self.space.flat, columns):
+            _, first, code = np.unique(code * (int(column.max()) + 1) + column, return_index=True, return_inverse=True)
         return code, first
 
     def combination(self, column: Callable[[str], Array]) -> Array:
@@ -136,6 +141,11 @@ class Unit:
         """The rates with nothing observed, by combination, source and target."""
         edges = self.space.jumps(parameters).edges()
         return self._tabled(edges.sources, edges.targets, edges.rates, self.joint)
+
+    @cached_property
+    def pace(self) -> float:
+        """Roughly how fast it forgets its state. For two states, the sum of their rates averaged over the parents."""
+        return float(self.rates(self.parameters).sum()) / self.combinations / max(1, self.joint - 1)
 
     @property
     def possible(self) -> Array:
@@ -191,16 +201,16 @@ class Unit:
 
     @cached_property
     def changes(self) -> list[Change]:
-        states = np.arange(self.space.size)
         first = np.zeros((self.combinations, self.size, self.size))
         first[:, 1:, 1:] = np.eye(self.size - 1)
-        first[self._combination, 0, self._state] = self.space.initial(self.parameters)[states] * self.combinations
+        first[self._combination, 0, self._state] = self.space.initial(self.parameters) * self.combinations
         changes, layers = [Change(0.0, (START,), first[None], None)], 1
         for moment in self.moments:
-            rank, count = (OBSERVED,) if self.columns else (READ,), 0
+            rank: tuple[int, ...] = (OBSERVED,) if self.columns else (READ,)
+            count = 0
             for event in moment.events:
                 if isinstance(event, Act):
-                    rank, count = self._ranks[id(event.effect)], 0  # type: ignore[assignment]
+                    rank, count = self._ranks[id(event.effect)], 0
                 matrices, layers = self._matrices(event, layers)
                 changes.append(Change(moment.time, (*rank, count), matrices, event))
                 count += 1
@@ -212,7 +222,7 @@ class Unit:
         matrices = np.zeros((len(only), self.combinations, self.size, self.size))
         before = self._layered(np.arange(layers * self.space.size))
         for matrix, weights in zip(matrices, only, strict=True):
-            step = self.chain.step(event, weights and tuple(weights))
+            step = self.chain.step(event, None if weights is None else tuple(weights))
             for state in range(layers * self.joint):
                 image = step.forward((before == state).astype(float))
                 after = np.flatnonzero(image)
