@@ -1,6 +1,8 @@
 """Exact inference in generalized continuous time Bayesian networks."""
 
+from sojourn.analysis.isolating import Isolation, isolate
 from sojourn.analysis.ranking import Ranking, sensitivity
+from sojourn.analysis.realization import Realization, realize
 from sojourn.analysis.sweeping import sweep
 from sojourn.analysis.swept import Sweep
 from sojourn.api.belief import Belief, Monitor
@@ -42,11 +44,13 @@ __all__ = [
     "ComputationError",
     "Evidence",
     "InputError",
+    "Isolation",
     "JointChain",
     "Monitor",
     "Network",
     "Plan",
     "Ranking",
+    "Realization",
     "SojournError",
     "Study",
     "Sweep",
@@ -60,6 +64,7 @@ __all__ = [
     "example_names",
     "example_text",
     "immediate",
+    "isolate",
     "json_schema",
     "load",
     "lognormal",
@@ -69,6 +74,7 @@ __all__ = [
     "or_gate",
     "rate",
     "read_evidence",
+    "realize",
     "sensitivity",
     "simulate",
     "sweep",

@@ -22,8 +22,6 @@ COMMANDS = {
     "sensitivity": "sojourn.cli.sensitivity:sensitivity",
     "sweep": "sojourn.cli.sweep:sweep",
     "simulate": "sojourn.cli.simulate:simulate",
-    "edit": "sojourn.cli.edit:edit",
-    "report": "sojourn.cli.report:report",
 }
 """Those with modules of their own, which are imported when called."""
 
