@@ -1,10 +1,15 @@
 """Tables of records, as users read them."""
 
-from typing import Any
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
 
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
+from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def read_evidence(network: Network, records: Any, **layout: Any) -> Evidence:
@@ -33,3 +38,27 @@ def read_evidence(network: Network, records: Any, **layout: Any) -> Evidence:
     with collecting() as faults:
         read = evidence_of(network._source.definition, network.time_unit, records, Layout.of(layout), Item("", faults))
     return Evidence(*([item.value for item in items] for items in read))
+
+
+def run_fleet(
+    study: Study, records: Any, *, relative: bool = False, executor: Executor | None = None, **options: Any
+) -> "pd.DataFrame":
+    """Answer the study's queries for every unit of the records, each from its own history.
+
+    The table has a row for each number. Where a unit has no answer, its ``fault`` says why.
+
+    Parameters
+    ----------
+    relative
+        Count the queries' times from each unit's last row.
+    executor
+        Any ``concurrent.futures.Executor``. Threads by default.
+    options
+        Those of `read_evidence` and of `Network.given`.
+    """
+    import pandas as pd
+
+    from sojourn.api.fleet import fleet_tables
+
+    table = pd.concat(fleet_tables(study, records, relative, executor, options), ignore_index=True)
+    return table.astype({name: str for name in table if table[name].dtype != float})

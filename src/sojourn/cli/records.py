@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
+
+from sojourn.cli.options import FILE
 
 
 def pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
@@ -49,3 +52,30 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for key, settings in reversed(_FLAGS.items()):
         click.option("--" + key.replace("_", "-"), **settings)(gathered)
     return gathered
+
+
+def fleet_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives `sojourn run` one argument, `fleet`, which is empty without --records."""
+
+    @click.option("--records", type=FILE, metavar="FILE", help="Answer for every unit of this table.")
+    @table_options
+    @click.option("--relative", is_flag=True, help="Count the queries' times from each unit's last row.")
+    @click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the units' answers: .csv, .xlsx, .parquet.")
+    @wraps(command)
+    def gathered(records: Path | None, layout: dict[str, Any], relative: bool, output: Path | None, **rest: Any) -> Any:
+        if not records:
+            if layout or relative or output:
+                flag = next(iter(layout), "relative" if relative else "output")
+                raise click.UsageError(f"--{flag.replace('_', '-')} goes with --records")
+            return command(fleet={}, **rest)
+        if rest["plot"] or (output and (rest["as_json"] or rest["as_csv"])):
+            raise click.UsageError("with --records, give at most one of -o, --json and --csv, and no --plot")
+        refuse_overwriting(output, records, rest["study"])
+        return command(fleet={"records": records, "output": output, "relative": relative, **layout}, **rest)
+
+    return gathered
+
+
+def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
+    if output and output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise click.UsageError(f"{output} is also an input, which would be lost; name another file")

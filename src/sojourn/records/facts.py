@@ -53,7 +53,7 @@ class Facts(list[Fact]):
         return self.code({"node": node} | {key: w[0] if len(w) == 1 else w for key, w in words.items()}, lasting)
 
     def node(self, text: str) -> str:
-        return named("node", text, self.definition.model.nodes, NOWHERE)
+        return named("node", text, self.definition.model.visible, NOWHERE)
 
     def is_empty(self, node: str, text: str) -> bool:
         return text.casefold() in MISSING and not (text and self._state(node, text))

@@ -75,6 +75,11 @@ class Histories:
             faults={int(number[unit]): fault for unit, fault in self.faults.items() if units[unit]},
         )
 
+    @property
+    def labels(self) -> "Histories":
+        """Only what `place` needs."""
+        return replace(self.only(np.zeros(len(self.names), bool)), names=self.names)
+
     def place(self, unit: int, row: int = -1) -> Place:
         return self.source.place(row, self.names[unit])
 

@@ -146,11 +146,11 @@ class _Reader:
             yield Kind.PUT, position, facts.about(node, is_=seen.jump.targets)
 
     def action(self, node: str, said: Mapping[str, str]) -> Iterator[Mark]:
-        code = self.facts.action(node, said)
+        code, definition = self.facts.action(node, said), self.facts.definition
         yield Kind.ACTION, -1, code
         if isinstance(effect := self.facts[code].meaning, Effect) and not self.literal and "when" not in said:
             for name, state in effect.do:
-                if (name, state) not in self.facts.definition.scope.fleeting:
+                if name in definition.model.visible and (name, state) not in definition.scope.fleeting:
                     yield Kind.PUT, self.position[name], self.facts.about(name, is_=frozenset([state]))
 
 

@@ -36,7 +36,7 @@ def whole_table(source: Any, layout: Layout) -> Block:
 
 
 def roles_in(block: Block, layout: Layout, definition: Definition) -> Roles:
-    return roles_of(list(block.frame.columns), layout, definition.model.nodes, definition.parameters, block.whole)
+    return roles_of(list(block.frame.columns), layout, definition.model.visible, definition.parameters, block.whole)
 
 
 def pieces(source: Any, layout: Layout, definition: Definition) -> Iterator[Block]:

@@ -40,7 +40,11 @@ class Block(NamedTuple):
 
 def blocks(source: Any, layout: Layout) -> Iterator[Block]:
     """At least one block. A folder, a list or a mapping of tables holds a unit in each."""
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source, Block):
+        yield source
+    elif hasattr(source, "to_pandas"):
+        yield from blocks(source.to_pandas(), layout)
+    elif isinstance(source, pd.DataFrame):
         yield Block(_headed(source.reset_index(drop=not any(source.index.names)), None))
     elif isinstance(source, str | os.PathLike) and not os.path.isdir(permitted(source)):
         yield from _file(Path(source), layout)
