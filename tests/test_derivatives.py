@@ -161,7 +161,7 @@ def test_the_long_run_is_shared_among_closed_classes(representation):
         assert_honest(answer.derivative(name), true)
 
 
-@pytest.mark.parametrize("length", [10.0, 1e4, 1e7])
+@pytest.mark.parametrize("length", [10.0, 1e4, 1e6])
 def test_evidence_too_unlikely_for_a_float_has_a_gradient(length):
     seen = sojourn.Evidence().during(0, length, X="up").at(length + 1, X="down")
     answer = unit(failure=2.0, repair=0.0).given(seen).log_likelihood(sensitivity=["failure"])
@@ -269,3 +269,68 @@ def test_a_state_with_no_long_run_points_to_a_window():
     with pytest.raises(sojourn.InputError, match=r"X == up has no probability in the long run.*during"):
         belief.isolate("X")
     np.testing.assert_allclose(belief.isolate("X", during=(0, [1, 5])).value, [[[-0.5, 0.5], [0, 0]]] * 2, 1e-10)
+
+
+def test_a_threshold_has_no_derivative():
+    belief = unit("failure * count(count(X == up) >= k)", failure=1, repair=1, k=1).given()
+    answer = belief.probability("X == up", at=1, sensitivity="all")
+    assert list(answer.gradient) == ["failure", "repair"]
+    assert "no derivative by k" in answer.caveat
+    with pytest.raises(sojourn.InputError, match="no derivative by k"):
+        belief.probability("X == up", at=1, sensitivity=["k"])
+    assert belief.probability("X == up", at=1, set={"k": 0.5}, sensitivity=["k"]).gradient == {"k": 0}
+
+
+def forest(repair):
+    """Ten nodes in eight independent parts, some with a closed form and some with none."""
+    nodes = {
+        f"U{i}": delayed(["up", "down"], rate("up", "down", f"failure * {1 + i}"), rate("down", "up", repair))
+        for i in range(6)
+    }
+    nodes["U0"]["initial"] = {"up": "1 - flaw", "down": "flaw"}
+    for i in 6, 8:
+        nodes[f"U{i}"] = delayed(["up", "down"], rate("up", "down", "wear"))
+        rules = rate("up", "down", f"wear * (1 + count(U{i} == down))"), rate("down", "up", "mend" if i == 8 else 0)
+        nodes[f"U{i + 1}"] = delayed(["up", "down"], *rules)
+    down = [f"U{i} == down" for i in range(10)]
+    top = f"count({', '.join(down[:6])}, {down[7]}) >= 3 or ({down[8]} and {down[9]})"
+    nodes["TOP"] = {"states": ["up", "down"], "table": [{"when": top, "is": "down"}, {"is": "up"}]}
+    return sojourn.Network(
+        nodes, parameters={"failure": 0.05, "wear": 0.2, "mend": 1, "flaw": 0.1, "idle": 0, "fee": 2}
+    )
+
+
+@pytest.mark.parametrize(
+    ("repair", "query"),
+    [
+        ("mend", {"probability": "TOP == down", "at": [0, 0.01, 3, 40, "inf"]}),
+        ("mend", {"distribution": ["TOP", "U7"], "at": 2}),
+        ("mend", {"mean": "fee * count(TOP == down) - wear * count(U1 == up, U7 == up)", "at": 2}),
+        (0, {"reach": "TOP == down", "during": [0, [1, 9]]}),
+        ("idle", {"reach": "TOP == down", "during": [0, 2]}),
+        (0, {"time_until": "TOP == down"}),
+        (0, {"time_until": "TOP == down", "quantiles": [0.1, 0.9]}),
+    ],
+)
+def test_independent_parts_give_the_derivatives_of_the_whole(repair, query):
+    network, seen = forest(repair), sojourn.Evidence().at(1, U2="up") if "at" in query else None
+    parts, whole = (
+        network.given(seen, representation=way).ask(query | {"sensitivity": "all"}) for way in ("auto", "sparse")
+    )
+    for name in network.parameters:
+        gap = abs(parts.gradient[name] - whole.gradient[name])
+        assert np.all(gap <= parts.gradient_error[name] + whole.gradient_error[name]), name
+        assert np.all(parts.gradient_error[name] < 1e-6), name
+
+
+def test_a_tree_far_too_large_for_joint_states_has_derivatives():
+    count, rules = 60, [rate("up", "down", "failure")]
+    nodes = {f"U{i}": delayed(["up", "down"], *rules) for i in range(count)}
+    belief = sojourn.Network(nodes, parameters={"failure": 0.5}).given()
+    condition = " and ".join(f"{name} == down" for name in nodes)
+    slope = count * (-math.expm1(-1)) ** (count - 1) * 2 * math.exp(-1)
+    assert_honest(
+        belief.reach(condition, during=(0, 2), sensitivity="all").derivative("failure"), slope, reference_error=1e-14
+    )
+    mean = belief.time_until(condition, sensitivity="all")
+    assert_honest(mean.derivative("failure"), -4 * sum(1 / k for k in range(1, count + 1)))

@@ -114,12 +114,14 @@ def sensitivity(
     """
     belief, rankings = study.belief(**options), dict[str, Ranking]()
     with collecting() as faults:
-        names, by_entry = read_sensitivity(belief._definition.scope, Item(plain(by or "all"), faults, path="by"))
+        names, by_entry, all_asked = read_sensitivity(
+            belief._definition.scope, Item(plain(by or "all"), faults, path="by")
+        )
     with progress.shown():
         for name in chosen_queries(study, query):
             asked = _at_the_end(study._queries[name])
             if by or not (asked.sensitivity or asked.by_entry):
-                asked = replace(asked, sensitivity=names, by_entry=by_entry)
+                asked = replace(asked, sensitivity=names, by_entry=by_entry, all_asked=all_asked)
             for key, single in _singly(name, asked):
                 try:
                     answer = belief._answer(single)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,9 @@ from sojourn.errors import InputError, listed
 from sojourn.evidence.actions import Action
 from sojourn.evidence.observations import Observation
 from sojourn.model.entries import Entries
+from sojourn.model.expressions import Values
 from sojourn.model.reading import Definition
+from sojourn.model.thresholds import at_thresholds
 from sojourn.queries.answers import Answer, Axis, unboxed
 from sojourn.queries.questions import AtTimes, Distribution, Isolated, Measure, Query, WaitQuantiles
 
@@ -141,6 +144,7 @@ class Questions:
         return self._answer(read)
 
     def _answer(self, query: Query) -> Answer:
+        query, left_out = self._differentiable(query)
         values = dict(self._definition.parameters.replacing(query.settings)) if query.sensitivity else {}
         with progress.shown():
             if query.by_entry:
@@ -172,9 +176,24 @@ class Questions:
             gradient={name: shaped(gradient[name].value) for name in names},
             gradient_error={name: shaped(gradient[name].error) for name in names},
             parameters={name: values[name] for name in names},
-            caveat=reply.caveat,
+            caveat="; ".join(filter(None, [reply.caveat, left_out])),
             diagnostics=dict(reply.diagnostics or {}),
         )
+
+    def _differentiable(self, query: Query) -> tuple[Query, str]:
+        """The query without the parameters at which the answer leaps, and a note of those."""
+        if not query.sensitivity:
+            return query, ""
+        effects = [action.effect for action in self._actions]
+        first = self._definition.parameters.replacing(query.settings)
+        regimes = set(accumulate((effect.settings for effect in effects), Values.replacing, initial=first))
+        more = [*query.measure.expressions, *(effect.when for effect in effects)]
+        if not (edges := at_thresholds(self._definition.model, more, regimes, set(query.sensitivity))):
+            return query, ""
+        note = f"there is no derivative by {listed(sorted(edges))}, since the least change tips a condition"
+        if not query.all_asked:
+            raise InputError.at(query.place, f"{note}; compare other values with 'set' or a sweep")
+        return replace(query, sensitivity=tuple(name for name in query.sensitivity if name not in edges)), note
 
     def _reply_by_entry(self, query: Query) -> tuple[Reply, dict[str, float]]:
         """The reply, and the entries' values."""

@@ -41,15 +41,17 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
     shared_leak = float(generator.gather(generator.leak)[reached[0] | reached[1]].min())
     oscillation, converged = min(MAX_OSCILLATION, generator.depth / math.pi), dict[int, tuple[Arnoldi, float]]()
 
-    def converge(side: int) -> None:
-        resolvent = Resolvent(generator, np.flatnonzero(reached[side]), step, bool(side), shared_leak)
-        with np.errstate(all="ignore"):
-            arnoldi = Arnoldi(resolvent, starts[side][reached[side]], accuracy, SMOOTHINGS)
-            converged[side] = arnoldi, arnoldi.converge(np.array([STEPS_PER_DURATION]), oscillation)
+    shares = threads.ranges(2, 10 * generator.outgoing.nnz)
+
+    def converge(share: int) -> None:
+        for side in range(*shares[share]):
+            resolvent = Resolvent(generator, np.flatnonzero(reached[side]), step, bool(side), shared_leak)
+            with np.errstate(all="ignore"):
+                arnoldi = Arnoldi(resolvent, starts[side][reached[side]], accuracy, SMOOTHINGS)
+                converged[side] = arnoldi, arnoldi.converge(np.array([STEPS_PER_DURATION]), oscillation)
 
     try:
-        shares = threads.ranges(2, 10 * generator.outgoing.nnz)
-        threads.run(lambda i: [converge(side) for side in range(*shares[i])], len(shares))
+        threads.run(converge, len(shares))
         sides = [converged[0][0], converged[1][0]]
         with np.errstate(all="ignore"):
             core, doubts, slowest = _settled(sides, converged[0][1] + converged[1][1])

@@ -13,10 +13,12 @@ from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.flow import DEEP, FIRST_DEEP_JUMPS, Flow
 from sojourn.markov.flux import Factors, Flux, by_parts, slack_of
 from sojourn.markov.flux_ladder import by_ladder
-from sojourn.markov.numbers import EPS, UNDERFLOW, Array, M, Scaled, Unsolved
+from sojourn.markov.numbers import UNDERFLOW, Array, M, Scaled, Unsolved
 
 JUMPS_PER_SPAN = 80
 """The most that a series can sum without rescaling its terms."""
+QUADRATURE_ERROR = 1e-14
+"""Relative, for each point."""
 SERIES_PENALTY = 3
 """How much more a series slows down than a leap does, when the flux is wanted."""
 
@@ -92,7 +94,7 @@ def _span(flow: Flow[Any], span: float, earlier: list[Scaled], before: Scaled, a
     points, weights = _quadrature(len(terms[False]) + len(terms[True]))
     for backward, found in terms.items():
         shares = points[::-1] if backward else points
-        powers = np.exp(-jumps * shares) * shares ** np.arange(len(found))[:, None]
+        powers: Array = np.exp(-jumps * shares) * shares ** np.arange(len(found))[:, None]
         powers = powers if backward else powers * weights * span
         factors.append(factor := np.zeros((size + backward, points.size)))
         for start in range(0, size, 2048):
@@ -100,7 +102,7 @@ def _span(flow: Flow[Any], span: float, earlier: list[Scaled], before: Scaled, a
             np.matmul(np.array([term[chunk] for term in found]).T, powers, out=factor[chunk])
         found.clear()
     earlier.append(ends[1])
-    error = math.hypot(*(end.error for end in ends)) + flow.truncation + 100 * EPS
+    error = math.hypot(*(end.error for end in ends)) + flow.truncation + QUADRATURE_ERROR * points.size
     slack = slack_of(before, after) + (UNDERFLOW if any(end.slack for end in ends) else 0.0)
     yield Factors(factors[0], factors[1], error, slack=slack * span * (1 + jumps) ** 2)
 

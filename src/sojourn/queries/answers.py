@@ -52,7 +52,7 @@ class Answer:
     parameters : dict
         The values at which those derivatives were taken.
     caveat : str
-        Why the error misses the tolerance, if it does.
+        Why the error misses the tolerance, or a derivative is left out, if so.
     diagnostics : dict
         The engine's figures about its own work.
     """

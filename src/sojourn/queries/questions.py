@@ -44,6 +44,11 @@ class Measure:
         return frozenset()
 
     @property
+    def expressions(self) -> list[Expression]:
+        terms = (part for term in getattr(self, "terms", ()) for part in (term.when, term.value))
+        return [*terms, getattr(self, "condition", ALWAYS)]
+
+    @property
     def points(self) -> Array:
         """The times or the quantile levels; a single 0 where there are none."""
         return getattr(self, "levels", getattr(self, "times", np.zeros(())))
@@ -152,6 +157,8 @@ class Query:
     """The parameters whose derivatives are wanted."""
     by_entry: bool = False
     """Whether they are wanted for every rate and table entry instead. Engines get those as parameters."""
+    all_asked: bool = False
+    """Whether no parameter was named, so that one which has no derivative may be left out."""
 
 
 def read_query(model: Model, scope: Scope, item: Item) -> Query:
@@ -161,22 +168,22 @@ def read_query(model: Model, scope: Scope, item: Item) -> Query:
     item.forbid(
         fields, sorted(fields.keys() - {kind, *allowed}), f"does not go with '{kind}', which takes {listed(allowed)}"
     )
-    measure, settings, (names, by_entry) = item.together(
+    measure, settings, (names, by_entry, all_asked) = item.together(
         lambda: _measure(model, scope, item, kind, fields),
         lambda: scope.settings(fields.get("set")),
-        lambda: read_sensitivity(scope, fields["sensitivity"]) if "sensitivity" in fields else ((), False),
+        lambda: read_sensitivity(scope, fields["sensitivity"]) if "sensitivity" in fields else ((), False, False),
     )
     title = _title(kind, fields, measure, settings)
-    return Query(measure, kind, title, Values(settings), item.place, names, by_entry)
+    return Query(measure, kind, title, Values(settings), item.place, names, by_entry, all_asked)
 
 
-def read_sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool]:
-    """The parameters named, and whether the entries are meant instead. A model with no parameters has only those."""
+def read_sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool, bool]:
+    """The last three fields of a `Query`. A model with no parameters has only its entries."""
     if not item.is_list and item.text() in ("all", "entries"):
         by_entry = item.text() == "entries" or not scope.parameters
-        return () if by_entry else tuple(scope.continuous), by_entry
+        return () if by_entry else tuple(scope.continuous), by_entry, True
     names = each(lambda entry: entry.choice("parameter", scope.parameters), item.one_or_more())
-    return tuple(dict.fromkeys(names)), False
+    return tuple(dict.fromkeys(names)), False, False
 
 
 def _measure(model: Model, scope: Scope, item: Item, kind: str, fields: Mapping[str, Item]) -> Measure:

@@ -68,7 +68,7 @@ class ExactEngine:
         self.check_evidence(parameters, frozenset() if split else nodes)
         if split and (result := combined(split, solver, parameters, points)):
             return result
-        if self.reduces and isinstance(measure, FirstPassage) and self.structure.size(nodes) > WORTH_REDUCING:
+        if isinstance(measure, FirstPassage) and self.is_large(nodes):
             tolerance = self.options.tolerance
             if result := passage_by_parts(self.structure, measure, solver, parameters, tolerance, points):
                 self.check_evidence(parameters)
@@ -77,24 +77,15 @@ class ExactEngine:
         return joint.solve(lambda p: compute(self.model, p, measure, points))
 
     def _gradient(self, query: Query, points: Array, answers: Result) -> Result:
-        """In the shape of the answers, with a last axis for the parameters."""
-        from sojourn.engines.exact.gradients import Gradients
+        from sojourn.engines.exact.differentiating import gradient
 
-        measure, parameters = query.measure, self.parameters.replacing(query.settings)
+        return gradient(self, query, points, answers)
 
-        def within(nodes: Nodes) -> Array:
-            return np.array(
-                self.solver(nodes, parameters, self.stop(measure, nodes)).solve(
-                    lambda p: Gradients(self.model, p, query.sensitivity, self.actions).of(measure, points, answers)
-                )
-            )
-
-        if isinstance(measure, LogLikelihood):
-            return Result(*sum(map(within, self.observed_parts), np.zeros((3, 1, len(query.sensitivity)))))
-        return Result(*within(self.structure.bearing_on(measure.nodes) if self.reduces else self.whole))
+    def is_large(self, nodes: Nodes) -> bool:
+        return self.reduces and self.structure.size(nodes) > WORTH_REDUCING
 
     def split(self, measure: Measure, nodes: Nodes) -> Split | None:
-        if self.reduces and isinstance(measure, AtTimes) and self.structure.size(nodes) > WORTH_REDUCING:
+        if isinstance(measure, AtTimes) and self.is_large(nodes):
             split = Split(self.structure, measure)
             return split if split.applies else None
         return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from sojourn.model.expressions import ALWAYS, ONE, negation
 from sojourn.model.nodes import Model, RewardTerm
 from sojourn.queries.questions import (
     Distribution,
+    FirstPassage,
     Isolated,
     LogLikelihood,
     Mean,
@@ -71,10 +72,8 @@ class Gradients:
             return self.checked(self._table(measure, points, answers), answers.size)
 
     def checked(self, table: Array, sizes: Array) -> Result:
-        """A derivative is also good enough if its error is small against the answer over the parameter."""
-        values = np.array([abs(self.posterior.parameters[name]) or math.inf for name in self.names])
-        with np.errstate(over="ignore"):
-            result = Result(table[0], np.where(np.isinf(table[0]), 0.0, table[1]), table[2] + sizes[..., None] / values)
+        """Raises `Underflow` if a wider range is what it would take to meet the tolerance."""
+        result = Result.of_gradient(table, sizes, [self.posterior.parameters[name] for name in self.names])
         lossy = self.posterior.number is not Wide and any(adjoint.puller.lossy for adjoint in self._adjoints)
         if lossy and not result.meets(self.chain.method.tolerance):
             raise Underflow
@@ -110,17 +109,19 @@ class Gradients:
             case Total():
                 return partial(self._total, measure, cache(self._integral))
             case Reach():
-                reaching = Paired(self._given(None), Passage(self.posterior, measure.start, measure.condition))
+                reaching = self.passage(measure)
                 return lambda time, value, _: _reached(reaching, time, value)
             case MeanWait():
                 waiting = Integral(self.posterior, measure.start, (RewardTerm(ALWAYS, ONE),), 1, measure.condition)
                 return lambda *_: Paired(self._given(None), waiting).at(math.inf)
             case WaitQuantiles():
-                passage = Passage(self.posterior, measure.start, measure.condition)
-                return partial(self._quantile, passage, Paired(self._given(None), passage))
+                return partial(self._quantile, self.passage(measure))
             case LogLikelihood():
                 return lambda *_: self._given(None).of_evidence
         raise TypeError(measure)
+
+    def passage(self, measure: FirstPassage) -> Paired[Any]:
+        return Paired(self._given(None), Passage(self.posterior, measure.start, measure.condition))
 
     def _chance(self, holds: Array, time: float, past: bool, value: float) -> Array:
         """Near 1, the digits are in the chance of the opposite."""
@@ -180,20 +181,22 @@ class Gradients:
             return SIGNS * integral(start, (RewardTerm(negation(first.when), ONE),), 1).at(time)
         return self._by_sign(measure.terms, lambda sign: integral(start, measure.terms, sign).at(time))
 
-    def _quantile(self, passage: Passage[Any], paired: Paired[Any], level: float, value: float, error: float) -> Array:
+    def _quantile(self, paired: Paired[Any], level: float, value: float, error: float) -> Array:
         """The probability stays at its level, so the time moves against it. One at which it leaps past stays put."""
+        passage = cast(Passage[Any], paired.tally)
         time, moments = passage.start + value, np.array(self.posterior.times)
         for leap in moments[(abs(moments - time) <= 2 * error) & (moments > passage.start)]:
-            (earlier, later), unsure = passage.at(np.array([np.nextafter(leap, 0), leap]))
-            value = value if later - earlier <= 2 * unsure.sum() else 0.0
+            (earlier, later), doubts = passage.at(np.array([np.nextafter(leap, 0), leap]))
+            value = value if later - earlier <= 2 * doubts.sum() else 0.0
         if not value:
             return np.zeros((3, len(self.names)))
-        if not (pace := paired.pace(time)):
+        pace, unsure = paired.pace(time)
+        if not pace:
             raise ComputationError(f"the {level:g} quantile has no derivative: the probability is level there")
         gradient = SIGNS * _reached(paired, time, level) / pace
         # The quantile's own error tells, as far as the slope of the probability changes over it.
-        drift = abs(paired.pace(time - min(error, value / 2)) / pace - 1) + 4 * error / value
-        gradient[1] += (drift + self.chain.method.truncation) * abs(gradient[0])
+        drift = abs(paired.pace(time - min(error, value / 2))[0] / pace - 1) + 4 * error / value
+        gradient[1] += (drift + unsure / pace) * abs(gradient[0])
         return gradient
 
     def _isolated(self, measure: Isolated, times: Array) -> Array:

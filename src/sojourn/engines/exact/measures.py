@@ -1,7 +1,7 @@
 """Each kind of query, in terms of expectations, integrals and first passages."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,6 +43,13 @@ class Result(NamedTuple):
     def of(cls, estimate: Estimate, relative_error: float = 0.0) -> "Result":
         size = np.where(np.isinf(estimate.value), 0.0, abs(estimate.value))
         return cls(estimate.value, estimate.error + relative_error * size, size)
+
+    @classmethod
+    def of_gradient(cls, table: Array, answers: Array, parameters: Sequence[float]) -> "Result":
+        """A derivative is also good enough if its error is small against the answer's size over the parameter."""
+        with np.errstate(over="ignore"):
+            natural = answers[..., None] / np.array([abs(value) or math.inf for value in parameters])
+        return cls(table[0], np.where(np.isinf(table[0]), 0.0, table[1]), table[2] + natural)
 
     def meets(self, tolerance: Tolerance) -> bool:
         return bool((self.error <= tolerance.allowed(self.size)).all())

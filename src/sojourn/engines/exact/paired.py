@@ -41,8 +41,8 @@ class Paired(Generic[M]):
         count = second if earned else size
         return self._read(time, assemble((size + second, count), [Part(Identity((count, count)), size * earned)]))
 
-    def pace(self, time: float) -> float:
-        """How fast the earnings grow."""
+    def pace(self, time: float) -> Array:
+        """How fast the earnings grow, and the error of that."""
         index = self.posterior.index(time)
         pair = self.tally.flow(index).advance(
             self.tally.pairs[index - self.tally.first_index], time - self.tally.since(index)
@@ -51,7 +51,7 @@ class Paired(Generic[M]):
         vector = Step.of(coupling).apply(pair[: self._sizes(index)[0]])
         if future := self.posterior.future(index):
             vector = vector * future.flow.advance(future.vector, future.end - time, backward=True)
-        return float(vector.total().over(self.posterior.total(), self.tally.tolerance).value[0])
+        return np.ravel(vector.total().over(self.posterior.total(), self.tally.tolerance))
 
     def _read(self, time: float, half: Operator) -> Array:
         index, onward = self.posterior.index(time), self.adjoint.onward(time)
