@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import IO
 
 from sojourn.errors import InputError, Place
 
@@ -51,22 +52,27 @@ def read_bytes(path: PathLike, named_at: Place | None = None) -> bytes:
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:
-    """Leave either the old file or the whole new one, whatever happens on the way."""
-    data = content.encode() if isinstance(content, str) else content
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file to write. Whatever happens on the way, the path holds either the old file or the whole new one."""
     try:
-        if Path(path).exists() and not Path(path).is_file():  # A pipe or a device cannot be replaced.
-            Path(path).write_bytes(data)
-        else:
-            _replace(Path(path).resolve(), data)
+        is_stream = Path(path).exists() and not Path(path).is_file()  # A pipe or a device cannot be replaced.
+        with open(path, "wb") if is_stream else _draft(Path(path).resolve()) as file:
+            yield file
     except OSError as error:
         raise InputError.at(Place(), f"cannot write {path}: {error.strerror}") from None
 
 
-def _replace(target: Path, data: bytes) -> None:
+@contextmanager
+def _draft(target: Path) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

@@ -8,6 +8,7 @@ from sojourn.document import schema, yaml
 from sojourn.document.item import Faults, Item
 from sojourn.errors import Place
 from sojourn.files import PathLike, read_bytes
+from sojourn.formats import peers
 from sojourn.model.checks import check_values
 from sojourn.model.reading import Definition, read_model
 from sojourn.petri.model import NetModel
@@ -41,7 +42,8 @@ def open_document(path: PathLike, faults: Faults, named_at: Place | None = None,
         from sojourn.formats.nets import read_any_net
 
         return Item(NetDocument(read_any_net(path, named_at)), faults, str(path))
-    return Item(yaml.parse(read_bytes(path, named_at), str(path), faults.add), faults, str(path))
+    data = read_bytes(path, named_at)
+    return Item(peers.document(data, str(path)) or yaml.parse(data, str(path), faults.add), faults, str(path))
 
 
 def study_fields(document: Item) -> dict[str, Item]:

@@ -17,6 +17,7 @@ from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.protocol import Problem
 from sojourn.files import PathLike, write_atomically
+from sojourn.formats import peers
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import describe
 from sojourn.petri.model import NetModel
@@ -195,7 +196,8 @@ class Network:
     def save(self, path: PathLike) -> None:
         """Write the network, atomically: as a study (.yaml, .yml, .json), or for PRISM and Storm (.sm, .prism).
 
-        .net, .PNPRO and .pnml give its Petri net, and .svg and .dot a drawing.
+        .net, .PNPRO and .pnml give its Petri net, and .svg and .dot a drawing. .causalhub.json and .pyctbn.json
+        give the files of those libraries.
         """
         if (suffix := Path(path).suffix.lower()) in NET_FILES:
             self.petri_net().save(path)
@@ -203,6 +205,8 @@ class Network:
             from sojourn.formats.drawing import to_dot, to_svg
 
             write_atomically(path, (to_svg if suffix == ".svg" else to_dot)(self._picture()))
+        elif write := peers.writer(path):
+            write_atomically(path, write(self._source.definition, self.name))
         elif suffix in (".sm", ".prism"):
             from sojourn.formats.prism import to_prism
 

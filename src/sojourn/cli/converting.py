@@ -11,6 +11,7 @@ import click
 import sojourn
 from sojourn.api.documents import NET_FILES
 from sojourn.files import write_atomically
+from sojourn.formats import peers
 
 STUDY_FILES = (".yaml", ".yml", ".json")
 
@@ -30,11 +31,11 @@ def converted(source: Path, target: Path, net: bool, settings: Sequence[str]) ->
         return network.petri_net().save(target)
     if net:
         sojourn.Network(**network.petri_net().to_dict()).save(target)
-    elif suffix in STUDY_FILES:
+    elif suffix in STUDY_FILES and not peers.writer(target):
         (sojourn.Study(study.to_dict() | network.to_dict(), path=source) if values else study).save(target)
     else:
         network.save(target)
-    return []
+    return ["PyCTBN numbers the states from 0, and keeps no start"] * target.name.lower().endswith(".pyctbn.json")
 
 
 def _write_results(source: Path, target: Path) -> None:

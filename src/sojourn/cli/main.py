@@ -22,6 +22,9 @@ COMMANDS = {
     "sensitivity": "sojourn.cli.sensitivity:sensitivity",
     "sweep": "sojourn.cli.sweep:sweep",
     "simulate": "sojourn.cli.simulate:simulate",
+    "fit": "sojourn.cli.fit:fit",
+    "learn": "sojourn.cli.learn:learn",
+    "classify": "sojourn.cli.learn:classify",
 }
 """Those with modules of their own, which are imported when called."""
 

@@ -8,6 +8,7 @@ import click
 import sojourn
 from sojourn.cli.options import FILE, engine_options
 from sojourn.cli.output import print_answers, say
+from sojourn.cli.records import fleet_options
 from sojourn.formats.answers import to_csv, to_json
 
 
@@ -17,8 +18,9 @@ from sojourn.formats.answers import to_csv, to_json
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each number.")
 @click.option("--plot", type=FILE, metavar="FILE", help="Also draw the answers to a .png, .svg or .pdf file.")
-def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: Any) -> None:
-    """Answer the queries of a study file."""
+@fleet_options
+def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, fleet: dict[str, Any], **options: Any) -> None:
+    """Answer the queries of a study file, or with --records for every unit of a table."""
     if as_json and as_csv:
         raise click.UsageError("give only one of --json and --csv")
     loaded = sojourn.Study.load(study)
@@ -28,6 +30,11 @@ def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, **options: 
         figure_format(plot)  # Before the work, not after it.
     for note in loaded.network.notes:
         say(f"Note on {note}", error=True)
+    if fleet:
+        from sojourn.cli.fleet import run_fleet
+
+        run_fleet(loaded, "json" if as_json else "csv" if as_csv else "", **fleet, **options)
+        return
     answers = loaded.run(**options)
     if as_json or as_csv:
         click.echo(to_json(answers) + "\n" if as_json else to_csv(answers), nl=False)
