@@ -37,16 +37,16 @@ def _spelled(name: str) -> str:
     return quoted(name) if name.isidentifier() and name != "not" else '"' + quoted(name + " ")[1:-2] + '"'
 
 
-def _is(node: str, state: str) -> str:
+def is_in(node: str, state: str) -> str:
     return f"{_spelled(node)} == {_spelled(state)}"
 
 
-def _down(name: str) -> str:
-    return _is(name, "down")
+def is_down(name: str) -> str:
+    return is_in(name, "down")
 
 
-def _up(name: str) -> str:
-    return _is(name, "up")
+def is_up(name: str) -> str:
+    return is_in(name, "up")
 
 
 def _all(*conditions: Condition) -> Condition:
@@ -63,14 +63,14 @@ def _not(condition: Condition) -> Condition:
     return not condition if isinstance(condition, bool) else f"not ({condition})"
 
 
-def _rule(source: str, target: str, when: Condition, **pace: Any) -> list[Entry]:
+def move(source: str, target: str, when: Condition, **pace: Any) -> list[Entry]:
     """An instant move, unless a `pace` is given."""
     rule = {"from": source, "to": target, **(pace or {"rate": "inf"})}
     return [rule] if when is True else [rule | {"when": when}] if when else []
 
 
-def _switch(states: Sequence[str], on: Condition, off: Condition) -> Entry:
-    return {"states": [*states], "rates": _rule(states[0], states[1], on) + _rule(states[1], states[0], off)}
+def switch(states: Sequence[str], on: Condition, off: Condition) -> Entry:
+    return {"states": [*states], "rates": move(states[0], states[1], on) + move(states[1], states[0], off)}
 
 
 def _down_when(condition: Condition) -> Entry:
@@ -123,19 +123,19 @@ class _Writer:
         nodes.update(self.modes())
         for gate in tree.of_kind("pdep"):
             trigger = gate.children[0]
-            nodes[self.name(gate.name, "trigger")] = _switch(STATES, _down(trigger), _up(trigger))
+            nodes[self.name(gate.name, "trigger")] = switch(STATES, is_down(trigger), is_up(trigger))
         for name in self.late_starts:
             nodes[self.name(name, "start")] = {
                 "states": ["sound", "faulty"],
                 "initial": self.start(tree.events[name], "sound", "faulty"),
-                "rates": _rule("faulty", "sound", _down(name)),
+                "rates": move("faulty", "sound", is_down(name)),
             }
         for name in self.order:
             if name in tree.events:
                 nodes[name] = self.event(tree.events[name])
             else:
-                fired = _any(*(_down(gate.name) for gate in self.causes[name]))
-                nodes[self.name(name, "forced")] = _switch(["no", "yes"], self.forcing(name), _not(fired))
+                fired = _any(*(is_down(gate.name) for gate in self.causes[name]))
+                nodes[self.name(name, "forced")] = switch(["no", "yes"], self.forcing(name), _not(fired))
         for name, note in order_notes(tree).items():
             nodes[name]["note"] = "; ".join(filter(None, [nodes[name].get("note"), note]))
         elements: dict[str, Event | Gate] = {**tree.events, **tree.gates}
@@ -158,17 +158,17 @@ class _Writer:
             return _down_when(False)
         match gate.kind:
             case "pand":
-                own = _all(*map(_down, children), *(_is(node, "yes") for node in self.pairs(gate)))
+                own = _all(*map(is_down, children), *(is_in(node, "yes") for node in self.pairs(gate)))
             case "por":
-                own = _is(self.name(gate.name, "first"), "left")
+                own = is_in(self.name(gate.name, "first"), "left")
             case "spare":
-                own = _is(self.name(gate.name, "using"), self.name("none"))
+                own = is_in(self.name(gate.name, "using"), self.name("none"))
             case _:
-                own = _static(gate, map(_down, children))
+                own = _static(gate, map(is_down, children))
         return _down_when(_any(forced, own))
 
     def forced(self, name: str) -> Condition:
-        return name in self.causes and _is(self.name(name, "forced"), "yes")
+        return name in self.causes and is_in(self.name(name, "forced"), "yes")
 
     def pairs(self, gate: Gate) -> list[str]:
         """For each two neighbours under a pand, the node that says whether they are in order."""
@@ -178,24 +178,24 @@ class _Writer:
         first, *others = gate.children
         if gate.kind == "pand":
             return {
-                node: _switch(["no", "yes"], _all(_down(left), _up(right)), _up(left))
+                node: switch(["no", "yes"], _all(is_down(left), is_up(right)), is_up(left))
                 if gate.exclusive
-                else _switch(["yes", "no"], _all(_up(left), _down(right)), _up(right))
+                else switch(["yes", "no"], _all(is_up(left), is_down(right)), is_up(right))
                 for node, (left, right) in zip(self.pairs(gate), pairwise(gate.children), strict=True)
             }
         if gate.kind == "por":  # On a tie, the earlier of these states wins.
-            rules = _rule("neither", "left", _down(first)) + _rule("neither", "other", _any(*map(_down, others)))
-            rules += _rule("left", "neither", _up(first)) + _rule("other", "neither", _all(*map(_up, gate.children)))
+            rules = move("neither", "left", is_down(first)) + move("neither", "other", _any(*map(is_down, others)))
+            rules += move("left", "neither", is_up(first)) + move("other", "neither", _all(*map(is_up, gate.children)))
             states = ["neither", "other", "left"] if gate.exclusive else ["neither", "left", "other"]
             return {self.name(gate.name, "first"): {"states": states, "rates": rules}}
         if gate.kind != "spare":
             return {}
         states, rules = [*gate.children, self.name("none")], []
-        free = [_all(_up(c), self.unclaimed(gate, c), _not(self.forced(gate.name))) for c in gate.children] + [True]
+        free = [_all(is_up(c), self.unclaimed(gate, c), _not(self.forced(gate.name))) for c in gate.children] + [True]
         for i, source in enumerate(states):
             for j, target in enumerate(states):
                 if j != i:
-                    rules += _rule(source, target, _all(j < i or _down(source), free[j]))
+                    rules += move(source, target, _all(j < i or is_down(source), free[j]))
         return {self.name(gate.name, "using"): {"states": states, "rates": rules}}
 
     def unclaimed(self, gate: Gate, child: str) -> Condition:
@@ -205,14 +205,14 @@ class _Writer:
     def awake(self, name: str) -> Condition:
         if (module := self.modules.get(name)) is None:
             return True
-        return self.in_use(name) if module.size == 1 and name in self.tree.events else _is(self.mode(name), "active")
+        return self.in_use(name) if module.size == 1 and name in self.tree.events else is_in(self.mode(name), "active")
 
     def mode(self, name: str) -> str:
         return self.name(self.modules[name].roots[0], "mode")
 
     def in_use(self, root: str) -> Condition:
         users = (gate.name for gate in self.tree.parents[root] if gate.kind == "spare")
-        return _any(*(_all(_is(self.name(user, "using"), root), self.awake(user)) for user in users))
+        return _any(*(_all(is_in(self.name(user, "using"), root), self.awake(user)) for user in users))
 
     def modes(self) -> Entry:
         """A module stays active after it has failed, and sleeps again only once it is up and out of use."""
@@ -220,7 +220,9 @@ class _Writer:
         for name, module in self.modules.items():
             if name == module.roots[0] and (module.size > 1 or name in self.tree.gates):
                 used = _any(*map(self.in_use, module.roots))
-                nodes[self.mode(name)] = _switch(["dormant", "active"], used, _all(*map(_up, module.roots), _not(used)))
+                nodes[self.mode(name)] = switch(
+                    ["dormant", "active"], used, _all(*map(is_up, module.roots), _not(used))
+                )
         return nodes
 
     def start(self, event: Event, sound: str, faulty: str) -> Entry:
@@ -235,14 +237,14 @@ class _Writer:
         if given.get("lambda") != 0 and not given.keys().isdisjoint(("lambda", "shape", "mean")):
             dormancy = given.get("dorm", 1)
             awake = dormancy == 1 or self.awake(name)
-            rules += _rule("up", "down", _all(awake, allowed), **self.lifetime(event))
+            rules += move("up", "down", _all(awake, allowed), **self.lifetime(event))
             if awake is not True and dormancy != 0:
                 slowed = self.lifetime(event, self.parameter("dorm", name, dormancy))
-                rules += _rule("up", "down", _all(_not(awake), allowed), **slowed)
-        rules += _rule("up", "down", self.forcing(name))
+                rules += move("up", "down", _all(_not(awake), allowed), **slowed)
+        rules += move("up", "down", self.forcing(name))
         if given.get("repair", 0) != 0:
-            released = _all(*(_up(gate.name) for gate in self.causes.get(name, ())))
-            rules += _rule("down", "up", released, rate=self.parameter("repair", name, given["repair"]))
+            released = _all(*(is_up(gate.name) for gate in self.causes.get(name, ())))
+            rules += move("down", "up", released, rate=self.parameter("repair", name, given["repair"]))
         if "shape" in given:
             node["note"] = "rate is read as the Weibull's scale, a time"
         return node | {"rates": rules}
@@ -266,12 +268,12 @@ class _Writer:
 
     def forcing(self, name: str) -> Condition:
         """When a dependency, or a fault that was there from the start, takes the element down."""
-        reasons: list[Condition] = [name in self.late_starts and _is(self.name(name, "start"), "faulty")]
+        reasons: list[Condition] = [name in self.late_starts and is_in(self.name(name, "start"), "faulty")]
         for gate in self.causes.get(name, ()):
             # The order of the nodes settles the rest, but two dependencies may list theirs in opposite orders.
             earlier = gate.children[1 : gate.children.index(name, 1)]
-            waits = (_any(_down(e), self.blocked(e)) for e in earlier if self.order[e] > self.order[name])
-            reasons.append(_all(_down(gate.name), *waits))
+            waits = (_any(is_down(e), self.blocked(e)) for e in earlier if self.order[e] > self.order[name])
+            reasons.append(_all(is_down(gate.name), *waits))
         return (reason := _any(*reasons)) and _all(reason, _not(self.blocked(name)))
 
     def blocked(self, name: str) -> Condition:
@@ -284,11 +286,11 @@ class _Writer:
             needed |= affected.intersection(gate.children) if gate.name in needed else set()
         for gate in self.tree.bottom_up:
             if gate.name in needed - {name}:
-                inputs = [after.get(child, _down(child)) for child in gate.children]
+                inputs = [after.get(child, is_down(child)) for child in gate.children]
                 after[gate.name] = condition = _any(self.forced(gate.name), self.preview(gate, inputs, affected))
                 if isinstance(condition, str):
                     self.previews[helper := self.name(gate.name, "if", name)] = _down_when(condition)
-                    after[gate.name] = _down(helper)
+                    after[gate.name] = is_down(helper)
         breaches = []
         for gate in self.tree.of_kind(*RESTRICTIONS):
             for i, child in enumerate(gate.children):
@@ -296,18 +298,18 @@ class _Writer:
                     others = gate.children[max(0, i - 1) : i] if gate.kind == "seq" else gate.children
                     # An event cannot let itself through by taking its own left neighbour down.
                     known = {} if gate.kind == "seq" and child == name else after
-                    states = [known.get(other, _down(other)) for other in others if other != child]
+                    states = [known.get(other, is_down(other)) for other in others if other != child]
                     wrong = _any(*(map(_not, states) if gate.kind == "seq" else states))
-                    breaches.append(_all(child == name or _up(child), after[child], wrong))
+                    breaches.append(_all(child == name or is_up(child), after[child], wrong))
         return _any(*breaches)
 
     def preview(self, gate: Gate, inputs: Sequence[Condition], affected: set[str]) -> Condition:
         """Whether the gate will be down after a step that leaves its children down where `inputs` hold."""
         if gate.kind == "pand":
-            return _all(*inputs, *(_is(node, "yes") for node in self.pairs(gate)))
+            return _all(*inputs, *(is_in(node, "yes") for node in self.pairs(gate)))
         if gate.kind == "por":
             untied = not gate.exclusive or _not(_any(*inputs[1:]))
-            return _any(_down(gate.name), _all(_is(self.name(gate.name, "first"), "neither"), inputs[0], untied))
+            return _any(is_down(gate.name), _all(is_in(self.name(gate.name, "first"), "neither"), inputs[0], untied))
         if gate.kind != "spare":
             return _static(gate, inputs)
         for child in gate.children[1:]:

@@ -116,9 +116,7 @@ class Diagrams(Functions):
                 first, second, level, width = task
                 results[first, second] = vertex = self.branch(level, done[: -width - 1 : -1])
                 done[-width:] = (vertex,)
-                self.work_left -= 1
-                if self.work_left < 0:
-                    raise TooIntricate
+                self.spend()
                 continue
             first, second = task
             if first == neutral or second == deciding or (first == second and deciding >= 0):
@@ -140,6 +138,16 @@ class Diagrams(Functions):
                 results[first, second] = vertex = self.leaf(function(self.values[first], self.values[second]))
                 done.append(vertex)
         return done[0]
+
+    def spend(self) -> None:
+        self.work_left -= 1
+        if self.work_left < 0:
+            raise TooIntricate
+
+    def at_least(self, needed: int, conditions: Sequence[int]) -> int:
+        if needed in (1, len(conditions)):
+            return self.fold("or" if needed == 1 else "and", conditions)
+        return self.compared(">=", conditions, needed)
 
     def below(self, tops: Iterable[int]) -> list[int]:
         """The vertices of these diagrams, children first."""

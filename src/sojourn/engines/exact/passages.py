@@ -29,6 +29,13 @@ NEGLIGIBLE = 1e-20
 FINEST_STEP = 2**-10
 
 
+def passage_split(structure: Structure, measure: FirstPassage) -> Split | None:
+    """The parts of the condition, if the passage may be found from them."""
+    if not (isinstance(measure, Reach) or structure.last_time <= measure.start) or measure.condition.parameters:
+        return None
+    return split if (split := _split(structure, measure.condition)).applies else None
+
+
 def passage_by_parts(
     structure: Structure,
     measure: FirstPassage,
@@ -38,10 +45,10 @@ def passage_by_parts(
     points: Array,
 ) -> Result | None:
     """The measure's answer, or None where it is better found from the joint states."""
-    if not (isinstance(measure, Reach) or structure.last_time <= measure.start) or measure.condition.parameters:
+    if not (split := passage_split(structure, measure)):
         return None
     try:
-        race = _Race(structure, measure, solvers, parameters, tolerance)
+        race = _Race(split, measure, solvers, parameters, tolerance)
         if not race.is_split:
             return None
         if isinstance(measure, Reach):
@@ -126,13 +133,12 @@ class _Race:
     """The time until the first of several independent conditions holds."""
 
     def __init__(
-        self, structure: Structure, measure: FirstPassage, solvers: Solvers, parameters: Values, tolerance: Tolerance
+        self, split: Split, measure: FirstPassage, solvers: Solvers, parameters: Values, tolerance: Tolerance
     ) -> None:
         self.start, self.tolerance = measure.start, tolerance
         self.breaks = np.array([self.start])
         self.runners: list[_Joint | _Lasting] = []
-        split = _split(structure, measure.condition)
-        conditions = _independent(split, measure.condition) if split.applies else []
+        structure, conditions = split.structure, _independent(split, measure.condition)
         # A single part of some size is better solved alone, since its search can then stop where its condition holds.
         pooled = [c for c in conditions if len(home := split.home(c.nodes)) > 1 or all(map(split.is_lone, home))]
         if pooled and structure.last_action <= self.start:

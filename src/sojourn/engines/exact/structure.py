@@ -19,6 +19,8 @@ from sojourn.model.nodes import Model, Node
 Nodes = frozenset[str]
 Tie = tuple[str, str]
 
+MAX_BREAKS = 32
+
 
 class Structure:
     def __init__(
@@ -33,6 +35,8 @@ class Structure:
         """The nodes that actions put in states."""
         self.last_action = self.last_time = 0.0
         """The latter is that of the last action or observation."""
+        self.breaks: frozenset[float] = frozenset()
+        """The times of the actions and observations, or more than `MAX_BREAKS` of them."""
         self._conditional: frozenset[Tie] = frozenset()
         self._ties = cache(lambda: jumping_together(model, parameters, observations, actions))
         self._note(observations, actions)
@@ -53,6 +57,8 @@ class Structure:
         self.moved |= {node for effect in effects for node, _ in effect.do}
         self.last_action = max([self.last_action, *(action.time for action in actions)])
         self.last_time = max([self.last_time, self.last_action, *(observation.end for observation in observations)])
+        if len(self.breaks) <= MAX_BREAKS:
+            self.breaks |= {a.time for a in actions} | {time for o in observations for time in (o.start, o.end)}
         self._conditional |= {(node, cause) for e in effects for node, _ in e.do for cause in e.when.nodes}
         self.acted_on_by: dict[str, set[str]] = defaultdict(set)
         for node, cause in self._conditional:

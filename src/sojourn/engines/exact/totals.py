@@ -1,0 +1,62 @@
+"""Time spent, and what accrues with it, over independent parts: the integral of what `combining` gives at each time."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from sojourn.engines.exact.combining import Combination, Split
+from sojourn.engines.exact.diagrams import TooIntricate
+from sojourn.engines.exact.measures import Result
+from sojourn.engines.exact.structure import MAX_BREAKS, Structure
+from sojourn.engines.exact.variables import Solvers
+from sojourn.markov.numbers import EPS, Array, Tolerance
+from sojourn.model.expressions import Values
+from sojourn.queries.questions import Mean, Total
+
+WIDEST = 3.25
+"""Past this, the points lie within a rounding error of a piece's ends."""
+FINEST_STEP = 2**-7
+
+
+def rate_split(structure: Structure, measure: Total) -> Split | None:
+    """The parts of the rate of accrual, if the total is worth finding from them."""
+    few = measure.times.size + len(structure.breaks) <= MAX_BREAKS and np.isfinite(measure.times).all()
+    split = Split(structure, Mean(measure.times, False, measure.terms)) if few else None
+    return split if split and split.applies else None
+
+
+def total_by_parts(
+    structure: Structure, measure: Total, solvers: Solvers, parameters: Values, tolerance: Tolerance, ends: Array
+) -> Result | None:
+    """The rate is smooth between observations, actions and ends, and each such piece takes the tanh-sinh rule."""
+    if not (split := rate_split(structure, measure)):
+        return None
+    inner = (time for time in structure.breaks if measure.start < time < ends[-1])
+    cuts = np.unique([measure.start, *inner, *ends])
+    try:
+        combination = Combination(split, solvers, parameters)
+        pieces = [np.zeros(3), *(_integral(combination, low, high, tolerance) for low, high in pairwise(cuts))]
+    except TooIntricate:
+        return None
+    result = Result(*np.cumsum(pieces, axis=0)[np.searchsorted(cuts, ends)].T)
+    return result if result.meets(tolerance) else None
+
+
+def _integral(combination: Combination, low: float, high: float, tolerance: Tolerance) -> Array:
+    """The value, error and size. The change at the last halving of the step is added to the error."""
+
+    def weighted(u: Array) -> Array:
+        share = 1 / (1 + np.exp(-math.pi * np.sinh(u)))
+        times, order = np.unique(np.minimum(low + (high - low) * share, np.nextafter(high, low)), return_inverse=True)
+        slopes = (high - low) * math.pi * np.cosh(u) * share / (1 + np.exp(math.pi * np.sinh(u)))
+        return np.array(combination.at(times))[:, order] @ slopes
+
+    step = 0.25
+    found = step * weighted(np.arange(-WIDEST, WIDEST + step / 2, step))
+    while True:
+        middles = step * weighted(np.arange(step / 2 - WIDEST, WIDEST, step))
+        change, found, step = abs(middles[0] - found[0]) / 2, (found + middles) / 2, step / 2
+        if change <= tolerance.allowed(found[2]) / 4 or step < FINEST_STEP:
+            found[1] += change + 16 * EPS * found[2]
+            return found

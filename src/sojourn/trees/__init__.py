@@ -1,0 +1,1 @@
+"""Fault trees: the standard report, and diagnosis."""

@@ -1,0 +1,107 @@
+"""For each event of a static tree, the probability that a minimal cut set with it has failed, given that the top has.
+
+This multiplies along independent modules, so decision diagrams are needed only where elements are shared.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from sojourn.engines.exact.diagrams import FALSE, TRUE, Diagrams
+from sojourn.model.expressions import Array
+from sojourn.trees.logic import Logic, Vote
+
+MAX_WORK = 600_000
+
+
+def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, float]:
+    """By leaf, from the probabilities that each is up and down. Raises `TooIntricate` if too much is shared."""
+    votes, modules = _with_modules(logic)
+    chances, diagrams, shares = dict(chances), Diagrams(MAX_WORK), dict[int, dict[int, float]]()
+    for module in (gate for gate in votes if gate in modules):
+        inputs, gates = _within(votes, modules, module)
+        built = {element: diagrams.branch(level, (FALSE, TRUE)) for level, element in enumerate(inputs)}
+        for gate in gates:
+            built[gate] = diagrams.at_least(votes[gate].needed, [built[child] for child in votes[gate].children])
+        table = [chances[element] for element in inputs]
+        chances[module] = _chances(diagrams, built[module], table)
+        alone = len(gates) == 1 and votes[module].needed in (1, len(inputs))
+        shares[module] = {}
+        for level, element in enumerate(inputs):
+            if alone:
+                completed = (
+                    math.prod(c[1] for c in table[:level] + table[level + 1 :]) if votes[module].needed > 1 else 1
+                )
+            else:
+                completed = _chances(diagrams, _completing(diagrams, built[module], level), table)[1]
+            shares[module][element] = chances[element][1] * completed / (chances[module][1] or 1)
+    importance = {logic.top: 1.0}
+    for module, within in reversed(shares.items()):
+        importance.update({element: importance[module] * share for element, share in within.items()})
+    return {leaf: importance[leaf] for leaf in logic.leaves}
+
+
+def _with_modules(logic: Logic) -> tuple[dict[int, Vote], set[int]]:
+    """The gates, children first, and the elements that alone lead from their descendants to the top.
+
+    The children that an and or an or has to itself are gathered into a module of their own.
+    """
+    below = {leaf: 1 << leaf for leaf in logic.leaves}
+    readers = dict.fromkeys(logic.leaves, 0)
+    votes, modules = {}, set(logic.leaves)
+    for gate, (needed, children) in logic.votes.items():
+        below[gate], readers[gate] = 1 << gate, 0
+        for child in children:
+            below[gate] |= below[child]
+            readers[gate] |= readers[child] | sum(1 << parent for parent in logic.parents[child])
+        own = tuple(child for child in children if child in modules and len(logic.parents[child]) == 1)
+        if 1 < len(own) < len(children) and needed in (1, len(children)):
+            votes[~gate] = Vote(min(needed, len(own)), own)
+            modules.add(~gate)
+            children = (~gate, *sorted(set(children).difference(own)))
+        votes[gate] = Vote(min(needed, len(children)), children)
+        modules |= set() if readers[gate] & ~below[gate] else {gate}
+    return votes, modules
+
+
+def _within(votes: Mapping[int, Vote], modules: set[int], module: int) -> tuple[list[int], list[int]]:
+    """The modules that this one reads, depth first, and its own gates, children first."""
+    seen, waiting = {module: None}, list(votes[module].children)
+    while waiting:
+        if (element := waiting.pop()) not in seen:
+            seen[element] = None
+            waiting += () if element in modules else votes[element].children
+    gates = [element for element in seen if element not in modules]
+    return [element for element in seen if element in modules and element != module], [*sorted(gates), module]
+
+
+def _completing(diagrams: Diagrams, top: int, level: int) -> int:
+    """Whether some of the other failed inputs would fail the top with this one, and not without it."""
+    closures = {FALSE: FALSE, TRUE: TRUE}
+    critical: dict[int, int] = {}
+    for vertex in diagrams.below([top]):
+        if diagrams.levels[vertex] < level:
+            critical[vertex] = diagrams.branch(
+                diagrams.levels[vertex], map(critical.__getitem__, diagrams.children[vertex])
+            )
+        elif diagrams.levels[vertex] == level:
+            critical[vertex] = diagrams.combine("<", np.less, *diagrams.children[vertex])
+        else:
+            critical[vertex] = FALSE
+        diagrams.spend()
+    for vertex in diagrams.below([critical[top]]):
+        if vertex not in closures:
+            up, down = (closures[child] for child in diagrams.children[vertex])
+            closures[vertex] = diagrams.branch(diagrams.levels[vertex], (up, diagrams.fold("or", (up, down))))
+    return closures[critical[top]]
+
+
+def _chances(diagrams: Diagrams, top: int, table: list[Array]) -> Array:
+    """One pass with plain numbers, which is quicker than arrays for a single case."""
+    found = {FALSE: (1.0, 0.0), TRUE: (0.0, 1.0)}
+    for vertex in diagrams.below([top]):
+        if vertex not in found:
+            (p, q), (low, high) = table[diagrams.levels[vertex]], (found[c] for c in diagrams.children[vertex])
+            found[vertex] = p * low[0] + q * high[0], p * low[1] + q * high[1]
+    return np.array(found[top])
