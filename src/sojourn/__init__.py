@@ -38,6 +38,7 @@ from sojourn.parallel import Cluster
 from sojourn.queries.answers import Answer
 from sojourn.queries.plans import Plan
 from sojourn.queries.trajectories import Trajectories
+from sojourn.trees.fault_tree import FaultTree
 
 if TYPE_CHECKING:
     from sojourn.learning.classifying import classify
@@ -71,6 +72,7 @@ __all__ = [
     "CompleteRecords",
     "ComputationError",
     "Evidence",
+    "FaultTree",
     "Fit",
     "InputError",
     "Isolation",

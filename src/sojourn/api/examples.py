@@ -12,17 +12,21 @@ def example_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 
+def tree_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.dft"))
+
+
 def example(name: str) -> Study:
     """One of the studies in `example_names`."""
-    return Study.load(_path(name))
+    return Study.load(example_path(name))
 
 
 def example_text(name: str) -> str:
     """An example's file, comments and all."""
-    return _path(name).read_text(encoding="utf-8")
+    return example_path(name).read_text(encoding="utf-8")
 
 
-def _path(name: str) -> Path:
-    if name not in example_names():
-        raise InputError.at(Place(), unknown("example", name, example_names()))
-    return FOLDER / f"{name}.yaml"
+def example_path(name: str) -> Path:
+    if name not in (names := example_names() + tree_names()):
+        raise InputError.at(Place(), unknown("example", name, names))
+    return FOLDER / f"{name}.{'dft' if name in tree_names() else 'yaml'}"

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 import sojourn
+from sojourn.api.documents import is_fault_tree
+from sojourn.api.examples import example_path, tree_names
 from sojourn.cli.options import FILE, engine_options
 from sojourn.cli.output import say
 from sojourn.files import write_atomically
@@ -93,15 +95,17 @@ def example(name: str | None, output: Path | None, force: bool) -> None:
     if name is None:
         for known in sojourn.example_names():
             say(f"{known:<14}{sojourn.example(known).network.name}")
+        for known in tree_names():
+            say(f"{known:<14}A dynamic fault tree")
         return
-    text, path = sojourn.example_text(name), output or Path(f"{name}.yaml")
+    text, path = sojourn.example_text(name), output or Path(example_path(name).name)
     if str(path) == "-":
         click.echo(text, nl=False)
         return
     if path.is_file() and not force and path.read_bytes() != text.encode():
         raise click.UsageError(f"{path} exists; name another file with -o, or replace it with --force")
     write_atomically(path, text)
-    say(f"Wrote {path}. Next: sojourn run {path}")
+    say(f"Wrote {path}. Next: sojourn run {path}" + " --mission-time 5" * is_fault_tree(example_path(name)))
 
 
 @main.command()

@@ -64,14 +64,14 @@ def fleet_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(command)
     def gathered(records: Path | None, layout: dict[str, Any], relative: bool, output: Path | None, **rest: Any) -> Any:
         if not records:
-            if layout or relative or output:
+            if (layout and not rest["evidence"]) or relative or output:
                 flag = next(iter(layout), "relative" if relative else "output")
                 raise click.UsageError(f"--{flag.replace('_', '-')} goes with --records")
-            return command(fleet={}, **rest)
+            return command(fleet={}, layout=layout, **rest)
         if rest["plot"] or (output and (rest["as_json"] or rest["as_csv"])):
             raise click.UsageError("with --records, give at most one of -o, --json and --csv, and no --plot")
         refuse_overwriting(output, records, rest["study"])
-        return command(fleet={"records": records, "output": output, "relative": relative, **layout}, **rest)
+        return command(fleet={"records": records, "output": output, "relative": relative, **layout}, layout={}, **rest)
 
     return gathered
 

@@ -10,16 +10,18 @@ import numpy as np
 from sojourn import memory
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.explorer import TooMany
+from sojourn.engines.exact.passages import passage_split
 from sojourn.engines.exact.space import WAY_OUT
 from sojourn.engines.exact.spaces import searching_at_most
 from sojourn.engines.exact.structure import Nodes
+from sojourn.engines.exact.totals import rate_split
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
 from sojourn.markov.factored import Factored
 from sojourn.markov.operators import Operator
 from sojourn.model.expressions import Expression, Values
 from sojourn.queries.plans import Job, Plan
-from sojourn.queries.questions import AtTimes, MeanWait, Measure, Query, WaitQuantiles
+from sojourn.queries.questions import AtTimes, FirstPassage, MeanWait, Measure, Query, Total, WaitQuantiles
 
 SHORT_SEARCH = 100_000
 SECONDS_PER_STATE_FOUND, BYTES_PER_STATE_FOUND = 5e-6, 800
@@ -30,14 +32,23 @@ def plan(engine: ExactEngine, query: Query) -> Plan:
     measure, parameters = query.measure, engine.parameters.replacing(query.settings)
     nodes = engine.structure.bearing_on(measure.nodes) if engine.reduces else engine.whole
     split = engine.split(measure, nodes)
+    if engine.is_large(nodes):
+        split = passage_split(engine.structure, measure) if isinstance(measure, FirstPassage) else split
+        split = rate_split(engine.structure, measure) if isinstance(measure, Total) else split
     parts = [frozenset(members) for members in split.members.values()] if split else [nodes] * bool(nodes)
+    lone = {part for part in split.members if split.is_lone(part)} if split else set()
     others = [part for part in engine.observed_parts if not part <= nodes]
     try:
-        jobs = [_job(engine, part, parameters, measure, engine.stop(measure, part)) for part in parts]
+        stop = None if split else engine.stop(measure, nodes)
+        jobs = [_closed_form(part) if part in lone else _job(engine, part, parameters, measure, stop) for part in parts]
         jobs += [_job(engine, part, parameters, Measure(), None) for part in others]
     except TooLarge as error:
         return Plan(query.title, "exact", obstacle=str(error))
     return Plan(query.title, "exact", tuple(jobs), len(engine.whole.difference(nodes, *others)))
+
+
+def _closed_form(nodes: Nodes) -> Job:
+    return Job(tuple(nodes), 2, False, math.nan, math.nan, math.nan, "a closed form", 1e-4, 0)
 
 
 def _job(engine: ExactEngine, nodes: Nodes, parameters: Values, measure: Measure, stop: Expression | None) -> Job:
