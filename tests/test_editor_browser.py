@@ -169,9 +169,8 @@ def test_a_fault_tree_is_opened_and_diagnosed(user):
     tree = """toplevel Cooling; Cooling or Power Pumps; Pumps and P1 P2;
               Power lambda=0.001; P1 lambda=0.01; P2 lambda=0.02;"""
     user.open("cooling.dft", tree)
-    user.mark("Cooling", 0.5)
-    user.field("State").select_option(label="down")
     user.enter("Time shown", "50")
+    user.node("Cooling").get_by_text("down").dblclick()
     power, first, second = (1 - math.exp(-50 * rate) for rate in (0.001, 0.01, 0.02))
     blame = power / (1 - (1 - power) * (1 - first * second))
     expect(user.node("Power")).to_contain_text(f"{blame:.1%}")
@@ -204,6 +203,16 @@ def test_edits_change_only_what_they_must(user):
     user.node("A").drag_to(user.page.locator(".canvas"), target_position={"x": 150, "y": 200})
     meaning, layout = user.saved("kept.yaml").split("\nlayout:\n")
     assert meaning == text and list(editing.parse(layout)["positions"]) == ["A", "B", "Plant"]
+
+
+def test_changing_a_kind_keeps_keys_that_the_editor_does_not_know(user):
+    user.open("keys.yaml", "nodes: {X: {states: [a, b], rates: [], new: 1}}\nqueries: {q: {mean: 1, at: 1, newer: 2}}")
+    user.node("X").click()
+    user.click("Immediate", "Answers")
+    user.field("Kind of query").select_option("log_likelihood")
+    study = editing.parse(user.saved("keys.yaml"))
+    assert study["nodes"]["X"] == {"states": ["a", "b"], "new": "1", "table": [{"is": "a"}]}
+    assert study["queries"]["q"] == {"log_likelihood": "true", "newer": "2"}
 
 
 def test_a_grid_of_rates_writes_the_rules_that_it_shows(user):
@@ -275,6 +284,12 @@ def test_the_petri_net_is_drawn_and_downloaded(user):
     expect(user.page.get_by_alt_text("The Petri net of the model")).not_to_have_js_property("naturalWidth", 0)
     assert "<pnml" in user.download("PNML")
     assert "0.52117389" in user.download("Report")
+    user.open("again.pnml", user.download("PNML"))
+    user.enter("Time shown", "500000")
+    user.click("Answers", "Add a query")
+    user.field("Condition").fill("A == 0")
+    unobserved = sojourn.example("spare").network.given().probability("A == up", at=5e5)
+    expect(user.page.locator("output")).to_have_text(f"{unobserved:.6g}")
 
 
 def test_a_change_on_disk_is_noticed_and_never_overwritten(user):

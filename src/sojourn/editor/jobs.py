@@ -69,6 +69,7 @@ def _encoded(answer: sojourn.Answer) -> dict[str, Any]:
     return {
         "title": answer.title,
         "engine": answer.engine,
+        "past": answer.past,
         "notes": list(answer.notes),
         "axes": [
             {"kind": kind, "name": name, "labels": _numbers(labels) if kind in ("time", "quantile") else labels}

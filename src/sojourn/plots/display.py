@@ -8,7 +8,7 @@ from typing import Any
 
 from sojourn.queries.answers import Answer
 
-MAX_OPEN_ROWS = 12
+MAX_OPEN_ROWS = 8
 
 
 def image(svg: str, description: str) -> str:

@@ -49,6 +49,7 @@ interface Axis {
 interface Answer {
   title: string;
   engine: string;
+  past: boolean;
   notes: string[];
   axes: Axis[];
   value: number[];
@@ -122,5 +123,5 @@ interface State extends Snapshot {
   marking: string;
   asGrid: boolean;
   dialog: "" | "open" | "save" | "table" | "faults";
-  notice: { text: string; bad: boolean } | null;
+  notice: { text: string; bad: boolean; cancel?: () => void } | null;
 }

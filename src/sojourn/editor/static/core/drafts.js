@@ -30,6 +30,5 @@ export function stash() {
 
 export function keepDrafts() {
   onChange(derived(() => [state.doc, state.text, state.saved, state.version], stash));
-  addEventListener("pagehide", stash); // Another tab may have taken this one's draft over.
   addEventListener("beforeunload", (event) => isDirty() && event.preventDefault()); // A private window keeps nothing.
 }

@@ -11,7 +11,8 @@ let lastGroup = "";
 /** @returns {Snapshot} */
 export const snapshot = () => ({ text: state.text, doc: state.doc, synced: state.synced });
 
-export const isDirty = () => !!state.session && !(state.doc === state.saved?.doc && state.text === state.saved.text);
+export const isDirty = () =>
+  !!state.session && (state.synced ? state.text !== state.saved?.text : state.doc !== state.saved?.doc);
 
 /** Changes of one `group` in a row, such as the letters typed into a field, are undone together.
  * @param {Snapshot} next */

@@ -4,8 +4,8 @@ import { edit } from "./edits.js";
 import { call } from "./server.js";
 import { notify, pick, state } from "./state.js";
 import { get, isTabled, MODEL_KEYS, statesOf, study } from "./study.js";
-import { span } from "./times.js";
-import { asFields, asList, asText, fields, put } from "./tree.js";
+import { now, span } from "./times.js";
+import { asFields, asList, asNumber, asText, fields, put } from "./tree.js";
 
 export const KINDS = new Map([
   ["is", "In a state"],
@@ -29,6 +29,8 @@ export function kindOf(seen) {
 /** @param {string[]} states @returns {Fields} */
 export const evenly = (states) =>
   new Map(states.map((state) => [state, String(Number((1 / states.length).toPrecision(6)))]));
+
+export const TABLED = "The evidence is in a table. Select one of its marks to copy it into this study.";
 
 export const CLAIM_KEYS = ["is", "is_not", "likelihood", "from", "to", "jumps"];
 
@@ -75,6 +77,19 @@ export function mark(kind, entry) {
   const entries = asList(get(kind));
   edit((study) => put(keepingSpan(study), [kind], [...entries, entry]));
   pick({ kind, index: entries.length });
+}
+
+/** Says that the node was in this state at the slider's time, or takes that back. @param {string} node @param {string} is */
+export function toggleSeen(node, is) {
+  if (isTabled()) return notify(TABLED);
+  const index = observations().findIndex(
+    (seen) => seen.get("node") === node && asNumber(seen.get("at")) === now() && kindOf(seen) === "is",
+  );
+  if (index < 0) return mark("evidence", fields({ node, at: String(now()), is }));
+  const again = get("evidence", index, "is") === is;
+  edit((study) =>
+    put(keepingSpan(study), again ? ["evidence", index] : ["evidence", index, "is"], again ? undefined : is),
+  );
 }
 
 /** Adds a table's observations to the study's own. @param {File} file @param {Fields} layout */

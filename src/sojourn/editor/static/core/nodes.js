@@ -4,6 +4,7 @@ import { edit, set } from "./edits.js";
 import { placing } from "./positions.js";
 import { notify, pick, state } from "./state.js";
 import {
+  GATE_KEYS,
   gateOf,
   get,
   inputsKey,
@@ -14,6 +15,7 @@ import {
   nodes,
   parameters,
   parentsOf,
+  problem,
   statesOf,
 } from "./study.js";
 import { asFields, asList, at, fields, put, unused, without } from "./tree.js";
@@ -34,11 +36,11 @@ export function addNode(immediate, point) {
 
 /** @param {string} name @param {boolean} immediate */
 export function changeKind(name, immediate) {
-  const kept = fields({
-    states: statesOf(name),
-    parents: parentsOf(name).length ? parentsOf(name) : undefined,
-    note: get("nodes", name, "note"),
-  });
+  const shape = fields({ states: statesOf(name), parents: parentsOf(name).length ? parentsOf(name) : undefined });
+  const kept = [
+    ...shape,
+    ...without(asFields(get("nodes", name)), ["parents", "rates", "initial", "table", ...GATE_KEYS]),
+  ];
   set(["nodes", name], new Map([...kept, ...noRules(immediate, statesOf(name)[0] ?? "")]));
   notify(`${name} is now ${immediate ? "immediate" : "delayed"}. Undo brings back its old rules.`);
 }
@@ -74,6 +76,8 @@ export function connect(parent, child) {
 
 /** An arc is there because rules mention the parent, so they go with it. @param {string} parent @param {string} child */
 export function disconnect(parent, child) {
+  if (state.checked.revision !== problem().revision)
+    return notify("The last edit has not been checked yet; try again.");
   const places = state.checked.parents.get(child)?.get(parent) ?? [];
   edit((before) => {
     let study = before;

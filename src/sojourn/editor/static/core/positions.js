@@ -7,7 +7,7 @@ import { state, update } from "./state.js";
 import { get, isNet, nodes, parentsOf, problem, statesOf } from "./study.js";
 import { asList, asNumber, at, derived, put } from "./tree.js";
 
-export const WIDTH = 176;
+export const WIDTH = 184;
 export const MAX_ROWS = 8;
 const GAP = 60;
 

@@ -5,6 +5,7 @@ import { asFields, asList, asText, at, derived, isWithin, spelt, without } from 
 
 export const MODEL_KEYS = ["parameters", "nodes", "places", "transitions", "rewards"];
 
+export const GATE_KEYS = ["and", "or", "at_least", "of", "noisy_or", "leak"];
 const FIRST_COUNTS = ["0", "1", "2", "3"];
 
 /** Whether the model, or the evidence, lives in another file, which the editor never changes. */

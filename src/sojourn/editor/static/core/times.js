@@ -2,8 +2,8 @@
 
 import { clamp, clean, roundStep } from "./numbers.js";
 import { state } from "./state.js";
-import { get } from "./study.js";
-import { asFields, asList, asNumber, at, derived } from "./tree.js";
+import { get, nodes, parameters, statesOf } from "./study.js";
+import { asFields, asList, asNumber, asText, at, derived } from "./tree.js";
 
 const STEPS = 100;
 const MAX_LEAPS = 60;
@@ -26,9 +26,24 @@ const events = derived(
   () => [...new Set([...asList(get("evidence")), ...asList(get("actions"))].flatMap(timesOf))],
 );
 
+/** About as long as the median node stays in its first state, to judge by the rates that are plain numbers. */
+const typicalLife = derived(
+  () => [nodes(), get("parameters"), get("set")],
+  () => {
+    const values = parameters();
+    const rates = [...nodes()]
+      .flatMap(([name, node]) => asList(at(node, ["rates"])).filter((rule) => at(rule, ["from"]) === statesOf(name)[0]))
+      .map((rule) => asText(at(rule, ["rate"])))
+      .map((rate) => asNumber(values.get(rate) ?? rate))
+      .filter((rate) => rate > 1e-100 && rate < 1e100)
+      .sort((a, b) => a - b);
+    return rates.length ? roundStep(1 / rates[rates.length >> 1]) : 100;
+  },
+);
+
 /** The user's choice, or else enough for the evidence, the actions and the queries. @type {() => Point} */
 export const span = derived(
-  () => [get("layout", "window"), events(), get("queries")],
+  () => [get("layout", "window"), events(), get("queries"), typicalLife()],
   () => {
     const [start, end] = asList(get("layout", "window")).map(asNumber);
     if (start >= 0 && end > start * (1 + 1e-6) && Number.isFinite(end)) return [start, end];
@@ -37,7 +52,7 @@ export const span = derived(
       0,
     );
     const step = roundStep((last || 1) / 20);
-    return [0, last ? clean(Math.ceil(last / step - 1e-9) * step) : 100];
+    return [0, last ? clean(Math.ceil(last / step - 1e-9) * step) : typicalLife()];
   },
 );
 

@@ -8,6 +8,7 @@ import { now } from "../core/times.js";
 import { asFields, unused } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { Name, ownNotes } from "./fields.js";
+import { whatIfLabel } from "./parameters.js";
 import { button, div, focusOn, hint, menu, plainly } from "./parts.js";
 import { newQuery, queryForm } from "./query-form.js";
 import { curves, result } from "./results.js";
@@ -42,6 +43,7 @@ function overTime() {
       "title",
       menu("Node to follow", plainly(nodes().keys()), node, (followed) => update({ followed })),
       h("h2", null, "over time"),
+      whatIfLabel(),
     ),
     div(
       "sides",

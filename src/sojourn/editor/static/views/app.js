@@ -2,7 +2,7 @@
 
 import { isDirty, travel } from "../core/edits.js";
 import { fileName, open, save } from "../core/files.js";
-import { notify, state, update } from "../core/state.js";
+import { state, update } from "../core/state.js";
 import { faults, isNet, isSound } from "../core/study.js";
 import { h } from "../vendor/preact.js";
 import { answers } from "./answers.js";
@@ -26,10 +26,7 @@ const TABS = {
   Text: studyText,
 };
 
-function report() {
-  notify("Writing the report…");
-  return fetchFiles("report", { document: state.doc, revision: crypto.randomUUID() });
-}
+const report = () => fetchFiles("report", { document: state.doc, revision: crypto.randomUUID() });
 
 function bar() {
   const flat = { class: "flat" };

@@ -3,6 +3,7 @@
 import { nodeId, resultOf } from "../core/answering.js";
 import { bends } from "../core/bends.js";
 import { edit } from "../core/edits.js";
+import { toggleSeen } from "../core/evidence.js";
 import { addNode, connect } from "../core/nodes.js";
 import { clamp } from "../core/numbers.js";
 import { placing, positions, sizeOf, tidy, WIDTH } from "../core/positions.js";
@@ -142,7 +143,9 @@ export class Canvas extends Component {
 
   /** @param {MouseEvent} event */
   doubleClick = (event) => {
-    if (dataOf(event.target, ".node")) focusOn(NAME_FIELD);
+    const [node, seen] = [dataOf(event.target, ".node")?.node, dataOf(event.target, ".state")?.state];
+    if (node !== undefined && seen !== undefined) toggleSeen(node, seen);
+    else if (node !== undefined) focusOn(NAME_FIELD);
     else if (!isLinked()) this.add(event.shiftKey, this.pointOf(event));
   };
 

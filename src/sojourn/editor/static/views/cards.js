@@ -19,6 +19,7 @@ function rows(states, answer, time) {
       "div",
       {
         class: `state ${hue(i)}`,
+        "data-state": state,
         title: known ? `${state}: ${shown(value)} ± ${shown(error, 1)} (${answer?.engine})` : state,
       },
       h("span", null, state),

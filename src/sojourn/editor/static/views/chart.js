@@ -4,7 +4,7 @@ import { caption, kindOf, observations } from "../core/evidence.js";
 import { measured, shown, ticks } from "../core/numbers.js";
 import { get } from "../core/study.js";
 import { timesOf } from "../core/times.js";
-import { asList, asText } from "../core/tree.js";
+import { asList, asText, at } from "../core/tree.js";
 import { Component, createRef, h } from "../vendor/preact.js";
 import { glyph } from "./marks.js";
 import { div, hue } from "./parts.js";
@@ -41,11 +41,16 @@ function evidence(x, first, last) {
   }));
   const done = asList(get("actions"))
     .flatMap(timesOf)
-    .map((time) => ({ kind: "action", words: "An action", times: [time] }));
+    .map((time) => ({ kind: "action", words: "action", times: [time] }));
   const inside = [...seen, ...done].filter(({ times }) => times[0] <= last && (times[1] ?? times[0]) >= first);
   if (inside.length > MAX_MARKS)
     return h("text", { x: x(first), y: 12 }, `${inside.length} observations and actions, too many to mark`);
-  return inside.map(({ kind, words, times }) => {
+  const middles = inside.map(
+    ({ times }) => (x(Math.max(times[0], first)) + x(Math.min(times[1] ?? times[0], last))) / 2,
+  );
+  return inside.map(({ kind, words, times }, i) => {
+    const room =
+      Math.min(x(last) + RIGHT, ...middles.filter((other, j) => j !== i && other >= middles[i])) - middles[i];
     const [left, right] = [x(Math.max(times[0], first)), x(Math.min(times[1] ?? times[0], last))];
     const place =
       right > left
@@ -56,12 +61,14 @@ function evidence(x, first, last) {
       { class: "seen plain" },
       h("title", null, words),
       place,
-      h("g", { class: "glyph", transform: `translate(${(left + right) / 2} 9) scale(.85)` }, glyph(kind)),
+      h("g", { class: "glyph", transform: `translate(${middles[i]} 9) scale(.85)` }, glyph(kind)),
+      room > 16 + 6 * words.length && h("text", { x: middles[i] + 8, y: 13 }, words),
     );
   });
 }
 
-/** @extends {Component<{times: number[], curves: Curve[], label: string, time?: number}, {width: number, hover: number, log: boolean}>} */
+/** @extends {Component<{times: number[], curves: Curve[], label: string, past: boolean, time?: number},
+ *   {width: number, hover: number, log: boolean}>} */
 export class Chart extends Component {
   state = { width: 0, hover: -1, log: false };
   /** @type {import("preact").RefObject<HTMLDivElement>} */
@@ -78,23 +85,38 @@ export class Chart extends Component {
 
   /** @param {number} index */
   plot(index) {
-    const [{ times, curves, label }, { width, log }] = [this.props, this.state];
+    const [{ times, curves, label, past }, { width, log }] = [this.props, this.state];
     const [first, last] = [times[0], times[times.length - 1]];
     const x = (/** @type {number} */ time) => LEFT + ((width - LEFT - RIGHT) * (time - first)) / (last - first);
     const { y, marks } = scale(curves, log);
+    // A line across a leap would show a ramp that is not there, unless its two ends are at the leap itself.
+    const leaps = [...asList(get("actions")), ...(past ? observations() : [])].flatMap((entry) =>
+      timesOf(entry).slice(0, at(entry, ["during"]) ? 1 : undefined),
+    );
+    const gaps = times.map(
+      (time, i) =>
+        x(time) - x(times[i - 1]) > 1 &&
+        leaps.length <= MAX_MARKS &&
+        leaps.some((leap) => times[i - 1] < leap && leap <= time),
+    );
     /** @param {number[]} values */
     const points = (values) =>
       values.flatMap((value, i) => (Number.isFinite(value) ? `${x(times[i]).toFixed(1)},${y(value).toFixed(1)}` : []));
     /** @param {Curve} curve */
     const drawn = ({ colour, dashed, value, error }) => {
       const [above, below] = [1, -1].map((sign) => points(value.map((middle, i) => middle + sign * error[i])));
-      const line = points(value.map((middle) => (log && middle <= 0 ? Number.NaN : middle)));
+      const drawable = value.map((middle) => Number.isFinite(middle) && (!log || middle > 0));
+      const steps = value.flatMap((middle, i) =>
+        drawable[i]
+          ? `${drawable[i - 1] && !gaps[i] ? "L" : "M"}${x(times[i]).toFixed(1)},${y(middle).toFixed(1)}h0`
+          : [],
+      );
       return h(
         "g",
         { class: hue(colour) },
         h("polygon", { class: "band", points: [...above, ...below.reverse()].join(" ") }),
-        h("polyline", { class: `curve ${dashed ? "dashed" : ""}`, points: line.join(" ") }),
-        times.length <= MAX_DOTS && h("path", { class: "dots", d: line.map((point) => `M${point}h0`).join("") }),
+        h("path", { class: `curve ${dashed ? "dashed" : ""}`, d: steps.join("") }),
+        times.length <= MAX_DOTS && h("path", { class: "dots", d: steps.join("").replaceAll("L", "M") }),
       );
     };
     /** @param {PointerEvent} event */

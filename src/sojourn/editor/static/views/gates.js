@@ -1,12 +1,10 @@
 // An immediate node written as a gate.
 
 import { set } from "../core/edits.js";
-import { gateOf, get, inputsKey, nodes, parentsOf, statesOf } from "../core/study.js";
+import { GATE_KEYS, gateOf, get, inputsKey, nodes, parentsOf, statesOf } from "../core/study.js";
 import { asFields, asList, asText, fields, without } from "../core/tree.js";
 import { assignments, condition, formula, notes } from "./fields.js";
 import { div, hint, menu, plainly, remover, row } from "./parts.js";
-
-export const GATE_KEYS = ["and", "or", "at_least", "of", "noisy_or", "leak"];
 
 /** @param {string} node */
 function inputsOf(node) {

@@ -6,6 +6,7 @@ import { state, update } from "../core/state.js";
 import { get, nodes } from "../core/study.js";
 import { asFields } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
+import { whatIfLabel } from "./parameters.js";
 import { div } from "./parts.js";
 
 const MAX_SHOWN = 3;
@@ -30,7 +31,7 @@ export function headlines() {
     .map((node) => resultOf(nodeId(node, state.past)))
     .find(({ failure, fresh }) => failure && fresh);
   return [
-    lines.length > 0 && div("float bottom left", lines.slice(0, MAX_SHOWN)),
+    (lines.length > 0 || supposed().size > 0) && div("float bottom left", whatIfLabel(), lines.slice(0, MAX_SHOWN)),
     failed && div("float bottom right", h("p", { class: "fault", role: "alert" }, failed.failure)),
   ];
 }

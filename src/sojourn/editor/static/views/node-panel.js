@@ -3,11 +3,21 @@
 import { set } from "../core/edits.js";
 import { adoptModel, changeKind, connect, disconnect, removeNode, resize } from "../core/nodes.js";
 import { state, update } from "../core/state.js";
-import { gateOf, get, isImmediate, isLinked, nodes, parameters, parentsOf, statesOf } from "../core/study.js";
+import {
+  GATE_KEYS,
+  gateOf,
+  get,
+  isImmediate,
+  isLinked,
+  nodes,
+  parameters,
+  parentsOf,
+  statesOf,
+} from "../core/study.js";
 import { asText, encode, fields } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { Name, notes, others, stateDetails, states, text } from "./fields.js";
-import { GATE_KEYS, gateForm, logic } from "./gates.js";
+import { gateForm, logic } from "./gates.js";
 import { RuleGrid } from "./grid.js";
 import { parameterRow } from "./parameters.js";
 import { adder, button, div, focusOn, hint, hue, menu, plainly, remover, row, section, switcher } from "./parts.js";

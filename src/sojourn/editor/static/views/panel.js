@@ -17,7 +17,10 @@ const STEPS = [
     "Draw",
     "Add nodes, and drag from the dot under one to another to connect them. Click a node to give it states and rates.",
   ],
-  ["Observe", "On the timeline, click for what was seen at a moment, or drag for an interval."],
+  [
+    "Observe",
+    "On the timeline, click for what was seen at a moment, or drag for an interval. Or double-click a state of a node.",
+  ],
   ["Ask", "Move the time slider to see every node's probabilities. The Answers tab has curves and all other queries."],
 ];
 

@@ -65,7 +65,13 @@ function trial(name) {
   );
 }
 
-export const dropWhatIf = () => update({ whatIf: new Map() });
+const dropWhatIf = () => update({ whatIf: new Map() });
+
+/** Goes beside probabilities that are not the study's own. */
+export function whatIfLabel() {
+  const words = [...supposed()].map(([name, value]) => `${name} = ${value}`).join(", ");
+  return words && div("chip what-if", h("span", null, `What if ${words}`), remover("Drop the what-if", dropWhatIf));
+}
 
 export function parameterPanel() {
   const names = [...parameters().keys()];

@@ -2,7 +2,7 @@
 
 import { outcome } from "../core/answering.js";
 import { download, fileName } from "../core/files.js";
-import { messageOf, notify } from "../core/state.js";
+import { messageOf, notify, state, update } from "../core/state.js";
 import { isSound, problem } from "../core/study.js";
 import { Component, h } from "../vendor/preact.js";
 import { button, div, hint } from "./parts.js";
@@ -18,7 +18,13 @@ const FORMATS = {
 
 /** Runs a job that makes files, and hands them to the browser. @param {string} name @param {object} more */
 export async function fetchFiles(name, more) {
-  for (const { suffix, content, notes } of await outcome(name, more)) {
+  const stop = new AbortController();
+  const notice = { text: "Preparing the download…", bad: false, cancel: () => stop.abort() };
+  update({ notice });
+  const files = await outcome(name, more, stop.signal)
+    .catch((error) => (stop.signal.aborted ? [] : Promise.reject(error)))
+    .finally(() => state.notice === notice && update({ notice: null }));
+  for (const { suffix, content, notes } of files) {
     if (notes?.length) notify(notes.join("\n"), true);
     download(
       fileName().replace(/\.\w+$/, "") + suffix,

@@ -3,7 +3,7 @@
 import { set } from "../core/edits.js";
 import { get, isNet, nodes, parameters, quoted, statesOf } from "../core/study.js";
 import { now, span } from "../core/times.js";
-import { asFields, asList, asText, fields } from "../core/tree.js";
+import { asFields, asList, asText, fields, without } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { choice, condition, formula, notes, numbers, others, settings, stateDetails, states, times } from "./fields.js";
 import { div, menu, plainly, remover, row } from "./parts.js";
@@ -46,12 +46,11 @@ export function newQuery(kind, node, old = new Map()) {
     before && before[1].subject === about?.subject ? old.get(before[0]) : (subjects[about?.subject ?? ""] ?? "true");
   const timing = about?.keys[0] ?? "";
   const usual = { at: String(now()), during: span().map(String) }[timing];
-  return fields({
-    [kind]: subject,
-    [timing]: old.get(timing) ?? usual,
-    set: old.get("set"),
-    sensitivity: old.get("sensitivity"),
-  });
+  const rest = without(
+    old,
+    [...KINDS].flatMap(([kind, { keys }]) => [kind, ...keys]),
+  );
+  return new Map([...fields({ [kind]: subject, [timing]: old.get(timing) ?? usual }), ...rest]);
 }
 
 /** @param {Path} path */
@@ -110,13 +109,7 @@ export function queryForm(name) {
     return check(label, on, () => set([...path, key], on ? undefined : value));
   };
   const asRate = () =>
-    set(
-      path,
-      fields({
-        ...Object.fromEntries(newQuery(kind, node, query)),
-        ...(query.has("during") && { during: undefined, at: String(now()) }),
-      }),
-    );
+    set(path, query.has("at") ? newQuery(kind, node, query) : without(query, ["during"]).set("at", String(now())));
   /** @param {string} key */
   const end = (key) => [
     row(key, states(key, [...path, key], node, { several: true, none: "any state" })),

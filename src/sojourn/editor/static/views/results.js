@@ -63,6 +63,7 @@ export function curves(answer, other, time) {
       times: order.map((i) => given[i]),
       curves: [...lines(answer, false), ...(other ? lines(other, true) : [])],
       label: answer.title,
+      past: answer.past,
       time,
     }),
     limit >= 0 &&

@@ -1,11 +1,10 @@
 // What the user must know now: faults, work in progress, and anything that puts edits at risk.
 
-import { isHeld, lacking, order, PATIENCE_MS, supposed } from "../core/answering.js";
+import { isHeld, lacking, order, PATIENCE_MS } from "../core/answering.js";
 import { downloadCopy, fileName, reload, write } from "../core/files.js";
 import { state, update } from "../core/state.js";
 import { faults, isSound, nodes } from "../core/study.js";
 import { h } from "../vendor/preact.js";
-import { dropWhatIf } from "./parameters.js";
 import { button, div, remover } from "./parts.js";
 
 export function status() {
@@ -48,7 +47,6 @@ export function banners() {
   const replace = button(state.onDisk ? "Replace it with mine" : "Save it again", () =>
     write(state.path, state.onDisk),
   );
-  const tried = [...supposed()].map(([name, value]) => `${name} = ${value}`).join(", ");
   return div(
     "banners",
     state.offline && (state.session ? banner("bad", state.offline + kept, copy) : banner("bad", state.offline)),
@@ -71,10 +69,6 @@ export function banners() {
             button("Save mine as…", () => update({ dialog: "save" })),
           )
         : banner("bad", `${fileName()} is no longer on disk.`, replace)),
-    tried &&
-      state.tab === "Model" &&
-      state.panel !== "Parameters" &&
-      banner("", `These probabilities suppose ${tried}.`, button("Reset", dropWhatIf)),
   );
 }
 
@@ -84,5 +78,7 @@ export const notice = () =>
     "div",
     { class: `notice ${state.notice.bad ? "bad" : ""}`, role: "status" },
     h("span", null, state.notice.text),
-    remover("Dismiss", () => update({ notice: null })),
+    state.notice.cancel
+      ? button("Cancel", state.notice.cancel, { class: "flat" })
+      : remover("Dismiss", () => update({ notice: null })),
   );

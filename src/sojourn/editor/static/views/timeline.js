@@ -1,7 +1,7 @@
 // A lane for each node, on which evidence is marked, under the slider that picks the time.
 
 import { edit, set } from "../core/edits.js";
-import { caption, claim, KINDS, keepingSpan, kindOf, mark, observations } from "../core/evidence.js";
+import { caption, claim, KINDS, keepingSpan, kindOf, mark, observations, TABLED } from "../core/evidence.js";
 import { clamp, clean, shown, ticks } from "../core/numbers.js";
 import { notify, pick, state, update } from "../core/state.js";
 import { faults, get, isImmediate, isTabled, nodes, statesOf } from "../core/study.js";
@@ -98,7 +98,7 @@ function addMark(node, start, end) {
     const delayed = [...nodes().keys()].find((name) => !isImmediate(name)) ?? "";
     return mark("actions", fields({ at: String(start), do: new Map([[delayed, statesOf(delayed)[0] ?? ""]]) }));
   }
-  if (isTabled()) return notify("The evidence is in a table. Select one of its marks to copy it into this study.");
+  if (isTabled()) return notify(TABLED);
   if (end === null && ["some", "none"].includes(state.marking))
     return notify("This kind of evidence covers an interval: drag along the lane.");
   const time =
@@ -236,13 +236,14 @@ function tools() {
       timeField("End of the timeline", to, setEnd),
       asText(get("time_unit")),
     ),
-    h(
-      "div",
-      { title: "Smoothed probabilities use all the evidence; filtered ones use only what was known at the time." },
-      switcher(["Smoothed", "Filtered"], state.past ? "Filtered" : "Smoothed", (way) =>
-        update({ past: way === "Filtered" }),
+    state.tab === "Model" &&
+      h(
+        "div",
+        { title: "Smoothed probabilities use all the evidence; filtered ones use only what was known at the time." },
+        switcher(["Smoothed", "Filtered"], state.past ? "Filtered" : "Smoothed", (way) =>
+          update({ past: way === "Filtered" }),
+        ),
       ),
-    ),
   );
 }
 
@@ -326,7 +327,10 @@ export class Timeline extends Component {
       "div",
       { class: "timeline" },
       tools(),
-      div("lanes", div("sheet", slider(), !isFolded() && nodes().size > 0 && [...lanes()].map(lane), cursor)),
+      div(
+        observations().length ? "lanes" : "lanes unmarked",
+        div("sheet", slider(), !isFolded() && nodes().size > 0 && [...lanes()].map(lane), cursor),
+      ),
     );
   }
 }
