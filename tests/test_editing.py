@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import combinations
 
 import pytest
 from hypothesis import given, settings
@@ -202,3 +203,21 @@ def test_a_grid_holds_the_rule_that_applies():
 def test_a_grid_that_would_lose_something_is_refused(node):
     with pytest.raises(sojourn.InputError, match="cannot be shown as a grid"):
         editing.grid(EVERYTHING, node)
+
+
+@pytest.mark.parametrize(
+    "arcs",
+    [
+        [(i, (i + 1) % 120) for i in range(120)],
+        [(i, (i - 1) // 6) for i in range(1, 120)],
+        [(i, i + 1) for i in range(120) if i % 3 < 2],
+    ],
+    ids=["ring", "tree", "fleet"],
+)
+def test_an_arrangement_fits_a_screen_with_no_overlap(arcs):
+    sizes = {str(i): (184, 80 + 20 * (i % 3)) for i in range(120)}
+    centres = editing.arranged(sizes, [(str(a), str(b)) for a, b in arcs])
+    for a, b in combinations(sizes, 2):
+        assert any(abs(centres[a][i] - centres[b][i]) > (sizes[a][i] + sizes[b][i]) / 2 for i in (0, 1))
+    width, height = (max(axis) - min(axis) for axis in zip(*centres.values(), strict=True))
+    assert 1 < width / height < 5

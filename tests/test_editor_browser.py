@@ -243,6 +243,12 @@ def test_every_kind_of_evidence_is_marked_and_drawn_distinctly(user):
     assert [(float(seen["at"]), seen["is"]) for seen in evidence[8:]] == [(9, "b"), (10, "c")]
 
 
+def test_impossible_evidence_is_shown_at_its_mark(user):
+    user.open("impossible.yaml", SPARE.replace("at: 200000", "at: 0"))
+    user.page.locator(".mark.faulty").click()
+    expect(user.page.locator("aside")).to_contain_text("'SYS is down at 0' is impossible")
+
+
 def test_every_kind_of_query_and_a_what_if(user):
     study = """
         parameters: {wear: 0.02}

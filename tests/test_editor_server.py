@@ -11,6 +11,7 @@ from served import serving
 
 import sojourn
 from sojourn import editing
+from sojourn.editor import workers
 from sojourn.editor.guards import MAX_REQUEST_BYTES
 from sojourn.editor.server import Editor
 
@@ -173,8 +174,17 @@ def test_a_failed_save_leaves_the_file_whole(editor, monkeypatch):
     assert path.read_text() == SPARE
 
 
+def test_a_job_stops_when_its_reader_leaves(editor):
+    endless = editing.parse(SPARE) | {"engine": "simulation", "tolerance": "1e-9"}
+    quick, slow = {"probability": "A == up", "at": "0"}, {"transitions": "A", "during": ["0", "500000"]}
+    for turn in range(workers.COUNT + 1):  # The last would wait for ever if the others kept their workers.
+        message = {"path": "", "document": endless, "revision": str(turn), "questions": [quick, slow], "glances": 0}
+        with send(editor, "/job/ask", message, Connection="close") as lines:
+            assert lines.readline()
+
+
 def test_a_dead_worker_is_reported_and_replaced(editor):
-    question = {"questions": [{"probability": "A == up", "at": "500000"}]}
+    question = {"questions": [{"probability": "A == up", "at": "500000"}], "glances": 0}
     assert "answer" in job(editor, "ask", editing.parse(SPARE), **question)[-1]
     last_to_work = editor.workers.idle._queue[-1]
     psutil.Process(last_to_work.pid).kill()

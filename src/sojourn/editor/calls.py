@@ -15,7 +15,6 @@ Document = dict[str, Any]
 Reply = dict[str, Any]
 
 NEW_STUDY = "format: 1\n"
-NODE_GAP = (36, 56)
 MODEL_KEYS = ("model", "time_unit", "parameters", "nodes", "places", "transitions", "rewards", "set")
 
 
@@ -120,7 +119,7 @@ class Calls:
 
     def arrange(self, sizes: dict[str, list[float]], arcs: list[list[str]]) -> Reply:
         boxes = {name: (width, height) for name, (width, height) in sizes.items()}
-        return {"positions": wire.ordered(editing.layered(boxes, [(a, b) for a, b in arcs], NODE_GAP).centres)}
+        return {"positions": wire.ordered(editing.arranged(boxes, [(a, b) for a, b in arcs]))}
 
     def table(self, model: Document, name: str, content: str, layout: Document) -> Reply:
         """The observations in a table that the user chose in the browser. `content` is in base 64."""

@@ -4,16 +4,20 @@ import base64
 import math
 import tempfile
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sojourn
+from sojourn.editor import wire
 from sojourn.editor.report import report_page
 
 MAX_ANSWER_SIZE = 200_000
 MAX_DRAWN = 5000
+SAMPLERS = ("simulation", "gibbs")
+GLANCE_TOLERANCE = 0.005
 
 Results = Iterator[dict[str, Any]]
 
@@ -25,13 +29,27 @@ class Jobs:
         self._study = sojourn.Study(document, path=file)
         self._belief = self._study.belief()
         self._file = file
+        self._has_absolute_tolerance = "absolute_tolerance" in document
 
-    def ask(self, questions: list[dict[str, Any]]) -> Results:
+    def ask(self, questions: list[dict[str, Any]], glances: int) -> Results:
+        """The last `glances` questions are the editor's own, about each node over time."""
         for index, question in enumerate(questions):
             try:
-                yield {"index": index, "answer": _encoded(self._belief.ask(question))}
+                belief = self._belief if index < len(questions) - glances else self._for_a_glance(question)
+                yield {"index": index, "answer": _encoded(belief.ask(question))}
             except sojourn.SojournError as error:
-                yield {"index": index, "failure": str(error)}
+                faults = wire.faults(error, str(self._file))
+                yield {"index": index, "failure": "\n".join(fault["message"] for fault in faults), "faults": faults}
+
+    def _for_a_glance(self, question: dict[str, Any]) -> sojourn.Belief:
+        """A sampler would take very long to find each point of a curve to a relative tolerance, the smallest too."""
+        if self._has_absolute_tolerance or self._belief.explain(question).engine not in SAMPLERS:
+            return self._belief
+        return self._rough_belief
+
+    @cached_property
+    def _rough_belief(self) -> sojourn.Belief:
+        return self._study.belief(absolute_tolerance=GLANCE_TOLERANCE)
 
     def plan(self, question: dict[str, Any]) -> Results:
         yield {"plan": str(self._belief.explain(question))}

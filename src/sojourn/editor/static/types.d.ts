@@ -70,6 +70,7 @@ interface Running {
   finished: number;
   count: number;
   task?: string;
+  done?: number;
   share?: number | null;
   plan?: string;
 }
@@ -103,6 +104,8 @@ interface State extends Snapshot {
   redo: Snapshot[];
   syntax: Fault[];
   checked: Checked;
+  /** The faults that computing brought to light. */
+  found: { revision: string; faults: Fault[] };
   /** Positions for the nodes that the study's layout does not place. */
   arranged: Map<string, Point>;
   /** Counts the requests to fit the drawing to the canvas. */

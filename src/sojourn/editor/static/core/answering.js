@@ -16,7 +16,7 @@ const REFRESH_MS = 100;
 export const queryId = (name, whatIf = false) => `${whatIf ? "what if" : "query"} ${name}`;
 
 /** @param {string} node @param {boolean} past */
-export const nodeId = (node, past) => `${past ? "filtered" : "smoothed"} ${node}`;
+export const nodeId = (node, past) => `node ${past ? "filtered" : "smoothed"} ${node}`;
 
 export const followed = () => (nodes().has(state.followed) ? state.followed : ([...nodes().keys()][0] ?? ""));
 
@@ -65,6 +65,8 @@ export function resultOf(id) {
   return { ...result, fresh: !!result && result.signature === wanted().get(id)?.signature };
 }
 
+export const failures = () => [...wanted().keys()].map(resultOf).filter(({ failure, fresh }) => failure && fresh);
+
 export const lacking = () =>
   [...wanted().values()].filter(({ id, signature }) => state.results.get(id)?.signature !== signature);
 
@@ -88,10 +90,15 @@ async function ask(questions) {
   const [{ results }, subject] = [state, problem()];
   /** @type {Running} */
   const running = { title: questions[0].title, began: performance.now(), finished: 0, count: questions.length };
+  const glances = questions.filter(({ id }) => id.startsWith("node ")).length;
   let [since, planned] = [running.began, -1];
-  /** @param {{answer?: object, failure?: string}} result */
-  const record = ({ answer, failure }) => {
-    const { id, signature } = questions[run.finished++];
+  /** @param {{answer?: object, failure?: string, faults?: Fault[]}} result */
+  const record = ({ answer, failure, faults = [] }) => {
+    const { id, signature, query } = questions[run.finished++];
+    // Such as impossible evidence, which only computing shows. Under other parameter values it is not the study's fault.
+    const own = query.has("set") ? [] : faults.filter(({ path }) => /^(evidence|actions|nodes)\b/.test(path));
+    if (own.length && state.found.revision !== subject.revision)
+      update({ found: { revision: subject.revision, faults: own } });
     results.set(id, { signature, failure, answer: answer && revived(answer) });
     since = performance.now();
     Object.assign(running, {
@@ -117,7 +124,7 @@ async function ask(questions) {
   try {
     for await (const lines of job(
       "ask",
-      { ...subject, questions: questions.map(({ query }) => query) },
+      { ...subject, questions: questions.map(({ query }) => query), glances },
       run.stop.signal,
     )) {
       for (const line of lines) {

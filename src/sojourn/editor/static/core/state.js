@@ -9,6 +9,7 @@ export const blank = () => ({
   redo: [],
   syntax: [],
   checked: { revision: "", faults: [], notes: [], model: null, table: null, parents: new Map(), states: new Map() },
+  found: { revision: "", faults: [] },
   arranged: new Map(),
   results: new Map(),
   order: null,

@@ -68,7 +68,14 @@ export const meaning = apartFrom(["layout"]);
 export const problem = apartFrom(["layout", "queries", "name"]);
 
 /** An empty page is a beginning and not a fault. */
-export const faults = () => (!state.doc ? state.syntax : nodes().size || isLinked() ? state.checked.faults : []);
+export const faults = derived(
+  () => [state.syntax, state.checked, state.found, problem(), !state.doc],
+  () => {
+    if (!state.doc) return state.syntax;
+    const found = state.found.revision === problem().revision ? state.found.faults : [];
+    return nodes().size || isLinked() ? [...state.checked.faults, ...found] : [];
+  },
+);
 
 /** @param {Path} path */
 export function faultsWithin(path) {

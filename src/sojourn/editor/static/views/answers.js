@@ -33,7 +33,7 @@ function overTime() {
       h("h4", null, title, h("span", { class: "hint" }, words)),
       outcome(nodeId(node, past), (answer) => [
         curves(answer, undefined, now()),
-        answer.notes.map((note) => hint(note)),
+        answer.engine !== "exact" && hint([`By ${answer.engine}`, ...answer.notes].join("; ")),
       ]),
     );
   return h(

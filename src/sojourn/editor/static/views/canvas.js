@@ -17,6 +17,8 @@ import { headlines } from "./headlines.js";
 import { button, div, focusOn, hint, track, typed } from "./parts.js";
 
 const [LEAST_ZOOM, MOST_ZOOM] = [0.02, 2.5];
+/** Below this, text cannot be read, and a node shows only its name and bars. */
+const FAR_ZOOM = 0.35;
 const NAME_FIELD = '[aria-label="Name of the node"]';
 
 /** Where the origin is on the screen, and the scale. It outlives the canvas, so that a change of tab keeps it. */
@@ -53,6 +55,7 @@ export class Canvas extends Component {
   /** Set directly, since panning and zooming change no node. @param {{x: number, y: number, zoom?: number}} view */
   look(view) {
     const { x, y, zoom } = Object.assign(camera, view);
+    this.world.current?.classList.toggle("far", zoom < FAR_ZOOM);
     this.world.current?.style.setProperty(
       "transform",
       `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`,

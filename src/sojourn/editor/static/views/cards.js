@@ -6,6 +6,10 @@ import { MAX_ROWS, WIDTH } from "../core/positions.js";
 import { h } from "../vendor/preact.js";
 import { div, hue, icon, memo } from "./parts.js";
 
+/** Whether the digits on a card are in doubt. @param {Answer} answer @param {number} value @param {number} error */
+const isRough = ({ engine }, value, error) =>
+  !["exact", "gspn"].includes(engine) || error > Math.max(1e-4 * value, 1e-12);
+
 /** @param {string[]} states @param {Answer | undefined} answer @param {number} time */
 function rows(states, answer, time) {
   const moment = answer?.axes[1].labels.length === states.length ? answer.axes[0].labels.indexOf(time) : -1;
@@ -24,7 +28,7 @@ function rows(states, answer, time) {
       },
       h("span", null, state),
       div("track", h("div", { class: "fill", style: { width: `${100 * (value ?? 0)}%` } })),
-      h("b", null, known ? (error > 1e-4 * value && error > 1e-12 ? "≈" : "") + percent(value) : ""),
+      h("b", null, known ? (answer && isRough(answer, value, error) ? "≈" : "") + percent(value) : ""),
     );
   };
   return [

@@ -23,7 +23,7 @@ function scale(curves, log) {
     values.reduce((a, b) => pick(a, b), log ? (values[0] ?? 0) : 0),
   );
   const [low, high] = log ? [Math.floor(least), Math.floor(most) + 1] : [least, most > least ? most : least + 1];
-  const marks = ticks(low, high, 5).filter((x) => !log || Number.isInteger(x));
+  const marks = ticks(low, high, 5.5).filter((x) => !log || Number.isInteger(x));
   /** @param {number} value */
   const y = (value) =>
     HEIGHT -
@@ -158,6 +158,7 @@ export class Chart extends Component {
         { class: `swatch ${hue(colour)} ${dashed ? "hollow" : ""}` },
         label,
         h("b", null, measured(value[index], error[index])),
+        error[index] > 1e-6 * Math.max(Math.abs(value[index]), 1e-6) && ` ± ${shown(error[index], 1)}`,
       );
     const toggle = h(
       "label",

@@ -21,7 +21,12 @@ export function faultNote({ message }) {
     focusOn(`[aria-label="Value of ${name}"]`);
   };
   const offer = name && !isLinked() && !parameters().has(name) && adder(`Add parameter ${name}`, define);
-  return h("p", { class: "fault", role: "alert" }, message, offer);
+  return h(
+    "p",
+    { class: "fault", role: "alert" },
+    message.startsWith("in '':") ? "Fill in the empty field." : message,
+    offer,
+  );
 }
 
 /** The faults at or below a path, but for those below the `shown` keys, which have notes of their own.

@@ -1,6 +1,6 @@
 // What the user must know now: faults, work in progress, and anything that puts edits at risk.
 
-import { isHeld, lacking, order, PATIENCE_MS } from "../core/answering.js";
+import { failures, isHeld, lacking, order, PATIENCE_MS } from "../core/answering.js";
 import { downloadCopy, fileName, reload, write } from "../core/files.js";
 import { state, update } from "../core/state.js";
 import { faults, isSound, nodes } from "../core/study.js";
@@ -14,6 +14,7 @@ export function status() {
   if (!nodes().size || !state.doc) return null;
   if (isHeld() && lacking().length) return button("Compute", () => order(true), { class: "primary" });
   if (!isSound() || lacking().length) return div("status busy", state.offline ? "Not computed" : "Computing");
+  if (failures().length) return div("status bad", "Not all answered");
   return div("status good", "Up to date");
 }
 
@@ -21,7 +22,7 @@ export function progress() {
   const { running } = state;
   const elapsed = running ? performance.now() - running.began : 0;
   if (!running || elapsed < PATIENCE_MS) return null;
-  const { title, finished, count, task, share, plan } = running;
+  const { title, finished, count, task, done, share, plan } = running;
   return h(
     "div",
     { class: "progress", role: "status", "aria-label": "Progress" },
@@ -32,7 +33,7 @@ export function progress() {
       button("Cancel", () => order(false)),
     ),
     h("progress", { max: count, value: finished + (share ?? 0) }),
-    task && h("p", { class: "hint" }, `${task}${share ? `: ${Math.round(100 * share)}%` : ""}`),
+    task && h("p", { class: "hint" }, `${task}: ${share ? `${Math.round(100 * share)}%` : done?.toLocaleString()}`),
     plan && h("pre", null, plan),
   );
 }

@@ -69,7 +69,7 @@ function grab(press, { kind, index, start, end }) {
   track(press, move, () => pick({ kind, index }));
 }
 
-/** @param {Mark} mark @param {boolean} picked @param {number} room The share of the lane that is free after it, for a caption. */
+/** @param {Mark} mark @param {boolean} picked @param {number} room The share of the lane that is free for a caption; negative if that is before the mark. */
 function drawn(mark, picked, room) {
   const { kind, index, shape, start, end, words, colour, faulty } = mark;
   const width = end === null ? undefined : percent(Math.min(shareOf(end), 1) - Math.max(shareOf(start), 0));
@@ -87,7 +87,14 @@ function drawn(mark, picked, room) {
       onClick: () => pick({ kind, index }),
     },
     glyphIcon(shape),
-    room > 0.03 && h("span", end === null ? { style: { maxWidth: `calc(${100 * room}cqw - 20px)` } } : null, words),
+    Math.abs(room) > 0.04 &&
+      h(
+        "span",
+        end === null
+          ? { class: room < 0 ? "before" : "", style: { maxWidth: `calc(${100 * Math.abs(room)}cqw - 16px)` } }
+          : null,
+        words,
+      ),
     end !== null && ["first", "last"].map((which) => h("i", { "data-end": which })),
   );
 }
@@ -121,8 +128,16 @@ const Lane = memo(
             ...[mark.start, mark.end ?? -1].map((time) => Math.round(shareOf(time) / GRAIN)),
           ].join();
     const distinct = [...new Map(visible.map((mark) => [spot(mark), mark])).values()].sort((a, b) => a.start - b.start);
-    const room = (/** @type {number} */ i) =>
-      (distinct[i + 1] ? shareOf(distinct[i + 1].start) : 1.04) - shareOf(distinct[i].start);
+    /** @param {number} i */
+    const room = (i) => {
+      const [before, here, after] = [distinct[i - 1], distinct[i], distinct[i + 1]].map(
+        (mark) => mark && shareOf(mark.start),
+      );
+      if (distinct[i].end !== null) return 1;
+      return after === undefined && here > 0.9
+        ? ((before ?? 0) - here) / 2
+        : ((after ?? 1.04) - here) / ((after ?? 0) > 0.9 && !distinct[i + 2] ? 2 : 1);
+    };
     const onPointerDown = (/** @type {PointerEvent} */ event) => onSweep(node, event);
     return div(
       `lane-row ${lit ? "lit" : ""} ${node === null ? "actions" : ""}`,
