@@ -104,6 +104,7 @@ def assert_precise(seed, kind, time, representation, names, elasticity_error):
         (5, "probability", math.inf, "auto", 1e-9),
         (6, "probability", 1e4, "stiff", 1e-4),
         (7, "time_in", 1e4, "stiff", 1e-4),
+        (78, "probability", 0.11, "stiff", 1e-9),
         (8, "time_until", None, "stiff", 1e-6),
         (9, "probability", math.inf, "stiff", 1e-6),
     ],

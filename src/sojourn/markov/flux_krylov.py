@@ -97,7 +97,7 @@ def _settled(sides: list[Arnoldi], noise: float) -> tuple[Array, Array, float]:
         if not (miss := doubts.max() / sizes.max()) < math.inf or not noise < 1:
             raise Unsolved
         if miss <= SETTLED * sides[0].accuracy:
-            return core, doubts + 4 * noise * sizes, slowest
+            return core, doubts + 4 * (noise * sizes + left.T @ _shaken(sides, core, slowest) @ right), slowest
         if any(side.count == MAX_VECTORS for side in sides) or all(side.is_exhausted for side in sides):
             raise Unsolved
         for side in sides:
@@ -105,8 +105,22 @@ def _settled(sides: list[Arnoldi], noise: float) -> tuple[Array, Array, float]:
                 side.extend(min(1e-2, side.solve_accuracy / min(1.0, miss)))
 
 
+def _shaken(sides: list[Arnoldi], core: Array, slowest: float) -> Array:
+    """How far the flux moves when the small matrices are disturbed as the solves may have been."""
+    random, moves = np.random.default_rng(0), []
+    for _ in range(2):
+        disturbed = []
+        for side in sides:
+            m = side.count
+            signs = random.choice([-1.0, 1.0], (m, m)) / np.sqrt(m) / side.peaks[:m, None]
+            disturbed.append(side.hessenberg + signs * side.noise[1 : m + 1] * side.matrix[0, 0])
+        other, rate = _core(*disturbed)
+        moves.append(abs(other * np.exp((rate - slowest) * STEPS_PER_DURATION) - core))
+    return np.max(moves, axis=0)
+
+
 def _against_pictures(side: Arnoldi) -> Array:
-    """Each vector is at most so many times the sum of the earlier smoothings, or so many times the first basis vector."""
+    """Each vector is at most so many times the sum of the earlier smoothings, or the first basis vector."""
     bounds = np.zeros((side.count + EARLIER, 2))
     bounds[:EARLIER, 0], bounds[EARLIER:, 1] = 1.0, side.peaks[: side.count]
     return bounds
@@ -126,7 +140,8 @@ def _core(ahead: Array, behind: Array) -> tuple[Array, float]:
     if 0 < k < m + n:
         onto = onto + solve_sylvester(form[:k, :k], -form[k:, k:], form[:k, k:]) @ vectors[:, k:].T
     inverse = np.linalg.inv(form[:k, :k])
-    decay = expm(STEPS_PER_DURATION * ((1 - slowest) * np.eye(k) - inverse))
+    # The two bases find the same modes. Given a triangular matrix, expm divides by the differences of its diagonal.
+    decay = expm(STEPS_PER_DURATION * ((1 - slowest) * np.eye(k) - inverse) + 1e-200)
     h = vectors[:, :k] @ decay @ np.linalg.matrix_power(inverse, 2 * EARLIER) @ onto
     core = np.zeros((m + EARLIER, n + EARLIER))
     core[EARLIER:, EARLIER:] = h[:m, m:]

@@ -50,7 +50,7 @@ class Until:
                 found, slack = (part * reachable(self.rates.T.tocsr(), source) for part in (found, slack))
         else:
             found, relative, slack = self._times @ source, 16 * EPS * math.sqrt(self.states.size), 0.0
-        value[self.states], error[self.states] = found, 2 * relative * found + slack
+        value[self.states], error[self.states] = found, 4 * relative * found + slack
         return Estimate(value, error)
 
     @cached_property

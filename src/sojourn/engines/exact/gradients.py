@@ -219,4 +219,4 @@ class Gradients:
 
 
 def _reached(paired: Paired[Any], time: float, chance: float) -> Array:
-    return SIGNS * paired.at(time, earned=False) if chance > 0.5 and time < math.inf else paired.at(time)
+    return SIGNS * paired.at(time, earned=False) if 0.5 < chance < 1 and time < math.inf else paired.at(time)
