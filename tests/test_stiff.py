@@ -103,3 +103,9 @@ def test_many_closed_classes_and_an_infinite_mean(representation):
     belief = sojourn.Network({"F0": fork, "F1": fork, "F2": fork, "L": load}).given(representation=representation)
     assert_honest(belief.probability("L == 1", at=math.inf), 9 / 16 / 2 + 6 / 16 * 2 / 3 + 1 / 16 * 3 / 4)
     assert belief.time_until("F0 == a").value == math.inf
+
+
+def test_nearly_equal_modes_keep_their_digits():
+    rates = np.array([[-7, 5], [0, -7 + 1e-10]])
+    projection = krylov._Projection(np.linalg.inv(np.eye(2) - rates), 0, 1.0, np.array([-1.0, 1.0]))
+    assert projection.at(1.0)[0] * math.exp(projection.slowest) == pytest.approx(5 * math.exp(-7 + 5e-11), rel=1e-13)

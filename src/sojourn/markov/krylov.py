@@ -211,7 +211,8 @@ class _Projection:
         self.weights = np.linalg.matrix_power(inverse, smoothings) @ weights
 
     def at(self, steps: float) -> Array:
-        return self.vectors @ (expm(self.rates * steps) @ self.weights)
+        # A matrix that is exactly triangular gets a shortcut in SciPy that loses digits where eigenvalues nearly meet.
+        return self.vectors @ (expm(self.rates * steps + 1e-200) @ self.weights)
 
     def worst_miss(self, steps: float, oscillation: float) -> float:
         """The most that a mode which the basis has not yet found could add to the error, for each unit of residual."""
