@@ -12,6 +12,7 @@ from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Nodes, Structure
+from sojourn.engines.exact.totals import total_by_parts
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import restricted
@@ -19,7 +20,7 @@ from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
-from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query
+from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query, Total
 
 WORTH_REDUCING = 256
 """A model with no more joint states than this is solved whole, once for all its queries."""
@@ -68,9 +69,13 @@ class ExactEngine:
         self.check_evidence(parameters, frozenset() if split else nodes)
         if split and (result := combined(split, solver, parameters, points)):
             return result
-        if isinstance(measure, FirstPassage) and self.is_large(nodes):
-            tolerance = self.options.tolerance
-            if result := passage_by_parts(self.structure, measure, solver, parameters, tolerance, points):
+        if isinstance(measure, FirstPassage | Total) and self.is_large(nodes):
+            job = solver, parameters, self.options.tolerance, points
+            if isinstance(measure, Total):
+                result = total_by_parts(self.structure, measure, *job)
+            else:
+                result = passage_by_parts(self.structure, measure, *job)
+            if result:
                 self.check_evidence(parameters)
                 return result
         joint = solver(nodes, stop=self.stop(measure, nodes), watched=measure.nodes)
