@@ -72,7 +72,8 @@ def write_net(net: Net, measures: Sequence[str] = (), rescale: bool = True) -> W
         raise InputError.at(
             net.source, f"the net has {len(priorities)} priorities, and a .net file holds {GENERAL - 1}; write .PNPRO"
         )
-    groups = [_weighted([t for t in net.transitions if t.priority == priority]) for priority in priorities]
+    groups = [[single_server(t) for t in net.transitions if t.priority == priority] for priority in priorities]
+    groups = list(map(_weighted, groups)) if rescale else groups
     net = replace(net, transitions=(*timed, *(transition for group in groups for transition in group)))
     exponent = exponent_for_six_decimals(_constants(timed_rates(net), net)) if rescale else 0
     net = rescaled(net, exponent)
@@ -108,7 +109,7 @@ def _constants(rates: Sequence[Expression], net: Net) -> Iterator[float]:
 def _weighted(group: list[Transition]) -> list[Transition]:
     """Only the ratios of weights matter, and the classic solver rounds them too."""
     exponent = exponent_for_six_decimals(t.rate.value for t in group if isinstance(t.rate, Number))
-    return [replace(single_server(t), rate=times_ten_to(t.rate, exponent) if exponent else t.rate) for t in group]
+    return [replace(t, rate=times_ten_to(t.rate, exponent) if exponent else t.rate) for t in group]
 
 
 def _beyond_classic(net: Net) -> Iterator[str]:

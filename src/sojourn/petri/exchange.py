@@ -42,7 +42,8 @@ def portable_names(net: Net) -> dict[str, str]:
 
 
 def portable(net: Net) -> Net:
-    renamed = net.renamed(portable_names(net))
+    names = portable_names(net)
+    renamed = net if all(old == new for old, new in names.items()) else net.renamed(names)
     return replace(renamed, layout=layout_of(renamed))
 
 

@@ -105,7 +105,11 @@ class Net:
             layout=self.layout
             and Layout(
                 {names[name]: point for name, point in self.layout.centres.items()},
-                {(kind, names[p], names[t]): points for (kind, p, t), points in self.layout.bends.items()},
+                {
+                    (kind, names[p], names[t]): points
+                    for (kind, p, t), points in self.layout.bends.items()
+                    if t in names
+                },
             ),
         )
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sojourn.errors import Place
+from sojourn.model.counts import left_out
 from sojourn.model.expressions import ONE, ZERO, Apply, Expression, InStates, Number, StateIndex
 from sojourn.model.nodes import Model, Node, Rule
 from sojourn.model.rules import ROUNDING
-from sojourn.model.symbolic import TRUE, any_of, sum_of
+from sojourn.model.symbolic import TRUE, all_of, any_of, sum_of
 from sojourn.petri.cases import Cube, Diagram, Table, diagram_of, table_of, values_of
 from sojourn.petri.net import Net, Transition, fresh, tokens_are
 
@@ -177,6 +178,8 @@ def on_tokens(expression: Expression, model: Model) -> Expression:
     """An expression about the nodes, as one about their places."""
     match expression:
         case InStates(node, states):
+            if (excluded := left_out(states)) is not None:
+                return all_of(tokens_are("!=", node, count) for count in sorted(excluded))
             return any_of(tokens_are("==", node, state) for state in sorted(states))
         case Apply("count", conditions):
             return sum_of(_indicator(condition, model) for condition in conditions)
