@@ -35,7 +35,7 @@ class Blocker:
         for source, reader, _ in circuit.links:
             self.readers[source].append(reader)
         self.owners = {source: node for node, source in circuit.starts.items()}
-        self.order = {node: position for position, node in enumerate(circuit.starts)}
+        self.order = circuit.draw_position
         self.redrawn_by: dict[int, list[int]] = defaultdict(list)
         for node, redrawn in circuit.redraws.items():
             for other in redrawn:
@@ -96,9 +96,10 @@ class Blocker:
         return sorted(found)
 
     def _ties(self) -> Iterator[tuple[float, list[int]]]:
-        """Groups of nodes that mix badly apart, with how badly."""
+        """Groups of nodes that mix badly apart, with how badly. A network that is small enough is one group."""
         for cell in sorted(self.observed):
             yield math.inf, self._roots([cell])
+        yield 1.0, self._roots(self.order)
         for when, done in self.acts.values():
             yield from ((math.inf, [*self._roots([when]), node]) for node in done)
         for cell, rows in self.circuit.rows.items():
@@ -123,7 +124,7 @@ class Blocker:
             if len(whole) <= 6 and self.size(whole) <= (LARGEST_BOUND if strength == math.inf else LARGEST_TIGHT):
                 group.update(dict.fromkeys(whole, whole))
             elif len(tied) <= 2 * PARTNERS:
-                pairs += combinations(tied, 2) if strength == math.inf or len(tied) == 2 else []
+                pairs += combinations(tied, 2) if strength == math.inf or (len(tied) == 2 and strength > 1) else []
             elif strength == math.inf:
                 pairs += [(node, other) for node in tied for other in dice.sample(tied, PARTNERS)]
         extra = (frozenset(pair) for pair in pairs if group[pair[0]] != group[pair[1]])

@@ -73,8 +73,8 @@ class _Run:
         self.chain = Chain(tracks, wider, taken)
 
 
-def started(sweeper: Sweeper, seed: np.random.SeedSequence) -> tuple[Chain, float] | None:
-    """A feasible chain and the work it took, from nodes that stay in random states. None if there is none to be found."""
+def started(sweeper: Sweeper, seed: np.random.SeedSequence) -> Chain | None:
+    """A feasible chain, if one is found, from nodes that stay in random states."""
     machine, rng = sweeper.program.machine, np.random.default_rng(seed.spawn(1)[0])
     stages = np.flatnonzero((machine.ops["kind"] == layout.ACT) & (machine.ops["time"] <= sweeper.horizon))
     epochs = machine.ints[machine.ops["first"][stages] + 1]
@@ -94,10 +94,10 @@ def started(sweeper: Sweeper, seed: np.random.SeedSequence) -> tuple[Chain, floa
     )
     run, unread = _Run(sweeper, Chain(tracks, changes, np.zeros(sweeper.program.uncertain)), seed), _unread(sweeper)
     for attempt in range(ATTEMPTS):
-        run.sweeps(unread, 2, 0, SOFT[attempt % len(SOFT)]) if attempt else run.sweeps(unread, 1, 0, SOFT[0])
+        run.sweeps(unread, 2, 0, SOFT[attempt % len(SOFT)])
         if not run.sweeps(unread, 1, 0)[1]:
             run.sweeps(unread, WARMING, 0)
-            return run.chain, run.work
+            return run.chain
     return None
 
 

@@ -1,17 +1,19 @@
 """Many paths under way at once, and the faults that stop them."""
 
 import time
+from functools import cache
 
 import numpy as np
 
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.layout import Scratch
-from sojourn.engines.sampling.program import Program
+from sojourn.engines.sampling.program import Assembler, Program
 from sojourn.engines.sampling.setting import Setting
 from sojourn.engines.sampling.walking import walk
 from sojourn.errors import ComputationError, InputError, Place
 from sojourn.model import rules
-from sojourn.model.expressions import Array
+from sojourn.model.expressions import ONE, Array, Values
+from sojourn.model.nodes import Model, Node, Rule
 
 JUMPS_PER_CALL = 2e6
 MAX_JUMPS_PER_PATH = 1e8
@@ -32,7 +34,7 @@ class Crowd:
         self.machine, self.scratch = program.machine, scratch
         rows = count if kept else 1
         self.nows = np.zeros((rows, self.machine.cells.size), layout.NOW)
-        self.trees = np.zeros((rows, 2, 2 * layout.leaves(self.machine)))
+        self.trees = np.zeros((rows, 2, layout.tree_size(self.machine)))
         self.paths = np.zeros(count, layout.PATH)
         self.paths["waiting"], self.paths["sign"] = program.waiting, 1.0
         self.out = np.zeros((count, program.columns))
@@ -67,6 +69,13 @@ class Crowd:
             array = getattr(self, name)
             rows = array.view(np.uint8).reshape(len(array), -1) if array.dtype.names else array
             rows[:] = rows[chosen]
+
+
+@cache
+def load_kernel() -> None:
+    node = Node("X", ("x",), False, (Rule(None, (ONE,), Place()),), {}, (), (), frozenset(), Place())
+    program = Assembler(Setting(Model({"X": node}, {}), Values())).program()
+    Crowd(program, 1, Scratch.of(program.machine, np.random.SeedSequence(0))).walk()
 
 
 def explained(fault: Fault, setting: Setting) -> Exception:

@@ -35,7 +35,7 @@ def fitted_weights(setting: Setting, budget: Budget, sampler_under: Callable[[Fi
                 errors / np.sqrt(stated),
             )
             worst = (abs(misses) * np.sqrt(stated)).max()
-            if noise.max() < max(allowed / 5, worst / 10) or budget.is_spent:
+            if noise.max() < max(allowed / 3, worst / 10) or budget.is_spent:
                 break
             sampler.extend(3.0)
         if worst < allowed and shares.all():

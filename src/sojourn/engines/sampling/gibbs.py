@@ -14,7 +14,7 @@ from sojourn.engines.sampling.blocks import Blocker
 from sojourn.engines.sampling.budget import NO_TIME, Budget, Found
 from sojourn.engines.sampling.chains import Sweeper, advanced, started
 from sojourn.engines.sampling.converging import Judge, converged
-from sojourn.engines.sampling.crowd import Fault, OutOfTime, explained
+from sojourn.engines.sampling.crowd import Fault, OutOfTime, explained, load_kernel
 from sojourn.engines.sampling.engine import SamplingEngine
 from sojourn.engines.sampling.fitting import fitted_weights
 from sojourn.engines.sampling.layout import Chain, Schedule
@@ -113,6 +113,8 @@ class Chains:
 
     def _start(self) -> None:
         with self.budget.paused():
+            if self.sweeper.plan.goes_on:
+                load_kernel()
             found = [started(self.sweeper, self.budget.seeds(1)[0])]
         try:
             starting = partial(started, replace(self.sweeper, deadline=self.budget.deadline))
@@ -121,7 +123,7 @@ class Chains:
                 found += parallel.mapped(starting, self.budget.seeds(CHAINS - len(found)), self.budget.executor)
         except OutOfTime:
             raise ComputationError(NO_TIME) from None
-        if not (feasible := [each[0] for each in found if each]):
+        if not (feasible := [each for each in found if each]):
             raise ComputationError(
                 "no path was found that meets the evidence. It may be impossible; if not, try engine: simulation"
             )

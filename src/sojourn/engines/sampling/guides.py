@@ -20,7 +20,7 @@ from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.markov.operators import Edges
 from sojourn.model.expressions import Array
 
-LARGEST_CLUSTER = 128
+LARGEST_CLUSTER = 64
 TABLE_BUDGET = 4e6
 """Joint states times phases, over all the clusters."""
 FINEST = 1 / 64
@@ -28,7 +28,7 @@ FINEST = 1 / 64
 DRIFT = 0.8
 """How far the log of a factor may change within a phase."""
 LEAST_FACTOR = 0.01
-LEAST_START = 1e-3
+LEAST_START, HOPELESS_START = 0.05, 1e-4
 TINY = 1e-250
 
 
@@ -97,52 +97,61 @@ class Guide:
         for name in chain.strides:
             inputs[fields["memory"][circuit.number[name]]] = chain.memory(name, np.arange(chain.size))
         self.rows, self.count = np.zeros(chain.size, int), 1
-        guide, slot = ("aim", "aim_slot") if aiming else ("guide", "slot")
-        names = {circuit.number[name]: name for name in self.free}
+        guide, slot, stride = ("aim", "aim_slot", "aim_stride") if aiming else ("guide", "slot", "stride")
+        self.strides = {}
         for cell, column in inputs.items():
             circuit.link(cell, self.cell, self.count * self.width)
-            if cell in names:
-                fields[guide][cell], fields[slot][cell] = (
-                    self.cell,
-                    self.slots.get(names[cell], self.count * self.width),
-                )
+            self.strides[cell] = self.count
             self.rows, self.count = self.rows + column * self.count, self.count * circuit.sizes[cell]
+        for name in self.free:
+            cell = circuit.number[name]
+            fields[guide][cell], fields[slot][cell] = self.cell, self.slots.get(name, 0)
+            fields[stride][cell] = self.strides[cell] * self.width
         members = [circuit.number[name] for name in self.delayed]
         fields["first"][self.cell], fields["last"][self.cell] = assembler.ints.span(members)
 
-    def tables(self, phases: Sequence[Phase], jumps: Edges) -> list[int]:
-        """Adds the phases' tables to the machine, and returns where each begins."""
+    def tables(self, phases: Sequence[Phase], allowed: Edges, every: Edges) -> list[int]:
+        """Adds the phases' tables to the machine, and returns where each begins. Of every jump, some are allowed."""
         values = np.array([phase.values for phase in phases])
         table = np.zeros((len(phases), self.count, self.width))
         table[..., 0], table[..., 1::2] = values.max(axis=1)[:, None] + TINY, 1.0
         table[:, self.rows, 0] = values + TINY
-        origins, landings = values[:, jumps.sources], values[:, jumps.targets]
-        twisted = jumps.rates * np.divide(landings, origins, out=np.ones_like(origins), where=origins > TINY)
-        size = self.count * self.width
-        for name, slot in self.slots.items():
-            column = self.chain.columns[name]
-            moves = np.flatnonzero(column[jumps.sources] != column[jumps.targets])
-            entries = self.rows[jumps.sources[moves]] * self.width + slot + 2 * column[jumps.targets[moves]]
-            entries, groups = np.unique(entries, return_inverse=True)
-            plain, wanted = np.bincount(groups, jumps.rates[moves]), np.zeros((len(phases), entries.size))
-            np.add.at(wanted.T, groups, twisted[:, moves].T)
-            factor = wanted / plain
-            # Where the nodes outside make the rate less than its average, the factor makes up for some of that.
-            table.reshape(-1, size)[:, entries] = np.maximum(np.maximum(factor, 3 * factor - 2), LEAST_FACTOR)
-            table.reshape(-1, size)[:, entries + 1] = np.maximum(wanted - plain, 0.0)
+        origins, landings = values[:, allowed.sources], values[:, allowed.targets]
+        twisted = allowed.rates * np.divide(landings, origins, out=np.ones_like(origins), where=origins > TINY)
+        size, (moves, entries) = self.count * self.width, self._entries(every)
+        plain = np.bincount(entries, every.rates[moves], size)
+        used, (moves, entries) = np.flatnonzero(plain), self._entries(allowed)
+        wanted = np.array([np.bincount(entries, rates[moves], size)[used] for rates in twisted])
+        factor = wanted / plain[used]
+        # Where the nodes outside make the rate less than its average, the factor makes up for some of that.
+        table.reshape(-1, size)[:, used] = np.maximum(np.maximum(factor, 3 * factor - 2), LEAST_FACTOR)
+        table.reshape(-1, size)[:, used + 1] = np.maximum(wanted - plain[used], 0.0)
         first = self.assembler.factors.add(table)
         return [first + index * size for index in range(len(phases))]
 
+    def _entries(self, jumps: Edges) -> tuple[Array, Array]:
+        """For each move of a delayed node within these jumps: the jump, and the place of its factor in a table."""
+        moves, entries = [np.zeros(0, int)], [np.zeros(0, int)]
+        for name, slot in self.slots.items():
+            column = self.chain.columns[name]
+            moves.append(own := np.flatnonzero(column[jumps.sources] != column[jumps.targets]))
+            entries.append(self.rows[jumps.sources[own]] * self.width + slot + 2 * column[jumps.targets[own]])
+        return np.concatenate(moves), np.concatenate(entries)
+
     def lean(self, values: Array) -> None:
-        """Steer each node's first state by its own share of these values of h."""
-        prior = self.chain.initial()
-        for name in self.free:
-            node = self.assembler.number[name]
-            size, column = self.assembler.circuit.sizes[node], self.chain.columns[name]
-            shares, weighted = np.bincount(column, prior, size), np.bincount(column, prior * values, size)
-            if weighted.sum() > 0:
-                leans = np.divide(weighted / weighted.sum(), shares, out=np.ones(size), where=shares > 0)
-                self.assembler.leans[node] = self.assembler.leans.get(node, 1.0) * np.maximum(leans, LEAST_START)
+        """Steer each node's first draw by these values of h, given the nodes drawn before it."""
+        prior, circuit = self.chain.initial(), self.assembler.circuit
+        rows, before = np.zeros(self.chain.size, int), np.full(self.chain.size, prior @ values)
+        restless = any(node.instant_moves for node in self.chain.setting.model.nodes.values())
+        for name in sorted(self.free, key=lambda name: circuit.draw_position[circuit.number[name]]):
+            node = circuit.number[name]
+            rows = rows + self.chain.columns[name] * self.strides[node]
+            shares, weighted = (np.bincount(rows, weights, self.count)[rows] for weights in (prior, prior * values))
+            means = np.divide(weighted, shares, out=before.copy(), where=shares > 0)
+            leans = np.divide(means, before, out=np.ones(means.size), where=before > TINY)
+            table, before = np.ones((self.count, self.width)), means
+            table[rows, 0] = np.where((leans > 0) | restless, np.maximum(leans, LEAST_START), HOPELESS_START)
+            self.assembler.leans[node].append(Op(0.0, layout.RULE, self.cell, self.assembler.factors.add(table)))
 
 
 def evidence_chains(setting: Setting, shares: Shares) -> list[Layered]:
@@ -169,7 +178,9 @@ def _schedule(guide: Guide, fitted: Fitted) -> Iterator[tuple[float, int]]:
         if later and later.time > stage.time:
             phases, values = looking_back(stage.jumps, stage.exits, values, later.time - stage.time)
             times = [*(later.time - phase.ahead for phase in phases[:-1]), stage.time]
-            for time, first in zip(times, guide.tables(phases, stage.jumps), strict=True):
+            for time, first in zip(
+                times, guide.tables(phases, stage.jumps, chain.jumps(stage.parameters, {})), strict=True
+            ):
                 if stage.time <= time < later.time:
                     yield time, first
         for edges in reversed(stage.maps):

@@ -9,6 +9,7 @@ import numpy as np
 from sojourn import memory
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.budget import Budget
+from sojourn.engines.sampling.crowd import load_kernel
 from sojourn.engines.sampling.guides import evidence_chains, steer
 from sojourn.engines.sampling.layered import Layered
 from sojourn.engines.sampling.particles import Job, Particles, final_states
@@ -40,6 +41,8 @@ class Steering:
         self.fitted: Fitted = {}
         self.span = setting.script.horizon
         """The time over which the nodes outside a cluster are averaged."""
+        with budget.paused():
+            load_kernel()
 
     @cached_property
     def _chains(self) -> list[Layered]:

@@ -25,12 +25,13 @@ class Stage(NamedTuple):
 
 
 class Layered:
-    def __init__(self, setting: Setting, spaces: Spaces | None = None) -> None:
+    def __init__(self, setting: Setting) -> None:
         self.setting = setting
         model, effects = setting.model, (action.effect for action in setting.actions)
-        self.space = (spaces or Spaces(model)).of(frozenset(model.nodes), effects, setting.parameters, "auto")
+        self.space = Spaces(model).of(frozenset(model.nodes), effects, setting.parameters, "auto")
         self.layers = math.prod(setting.script.memories.values())
         self.size = self.space.size * self.layers
+        self._every: dict[Values, Edges] = {}
         self.strides: dict[str, int] = {}
         stride = 1
         for name, size in setting.script.memories.items():
@@ -52,8 +53,10 @@ class Layered:
         return vector
 
     def jumps(self, parameters: Values, rules: Mapping[str, Array]) -> Edges:
-        edges = self._in_layers(self.space.jumps(parameters).edges())
-        edges = edges.where(edges.sources != edges.targets)
+        if parameters not in self._every:
+            edges = self._in_layers(self.space.jumps(parameters).edges())
+            self._every[parameters] = edges.where(edges.sources != edges.targets)
+        edges = self._every[parameters]
         for name, table in rules.items():
             memory, column = self.memory(name, edges.sources), self.columns[name]
             after = table[np.minimum(memory, len(table) - 1), column[edges.sources], column[edges.targets]]
@@ -62,8 +65,7 @@ class Layered:
         return edges
 
     def exits(self, parameters: Values) -> Array:
-        edges = self.space.jumps(parameters).edges()
-        return np.repeat(edges.where(edges.sources != edges.targets).row_sums(), self.layers)
+        return self.jumps(parameters, {}).row_sums()
 
     def stages(self, fitted: Fitted) -> Iterator[Stage]:
         rules: dict[str, Array] = {}

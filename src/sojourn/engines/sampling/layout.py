@@ -20,10 +20,15 @@ row holds probabilities, a gate's its state, and a meter's a value that a query 
 that steer a cluster of nodes. A plain cell reads nothing: it is set from outside.
 """
 
-CELL = _record("kind size first_link last_link first last first_meter last_meter memory direct guide slot aim aim_slot")
+CELL = _record(
+    "kind size first_link last_link first last first_meter last_meter memory direct quiet "
+    "guide slot stride aim aim_slot aim_stride"
+)
 """`first` to `last` index `ints`: what a delayed node's jump redraws, or a guide's members. A node is `direct` if
 nothing can move it again within the same jump, so that a move which the evidence bans need not be tried. A meter is
-`direct` if it accrues over time."""
+`direct` if it accrues over time. A node has up to two guides, toward the evidence and toward an aim: `slot` is
+where its factors begin in their rows, and `stride` what its state adds to their index. A `quiet` node's jump
+changes rates and nothing else."""
 
 LINK = _record("reader kind shifts")
 """The reader's index holds `ints[shifts + state]` for the state of the cell that the link leaves."""
@@ -57,12 +62,16 @@ class Machine(NamedTuple):
     table: Array
     truth: Array
     """The table that paths are weighted for, where that is not the one that they are drawn from."""
+    exits: Array
+    """The exit rates again, at a quarter of their index, so that those of thousands of nodes stay in the cache."""
     factors: Array
     ops: Array
     aims: Array
     """Ops whose times count from a path's aim."""
     blank: Array
     nodes: int
+    inner: int
+    """Exit rates are summed in a tree with eight branches at each of this many forks, and then a leaf for each node."""
     steered: bool
     instant: bool
 
@@ -81,9 +90,12 @@ class Scratch(NamedTuple):
         return cls(stack, moved, dirty, seed.generate_state(1, np.uint64), np.empty(events, EVENT), np.zeros(1, int))
 
 
-def leaves(machine: Machine) -> int:
-    """Of the binary tree that sums the nodes' exit rates."""
-    return 1 << max(1, machine.nodes - 1).bit_length()
+def forks(nodes: int) -> int:
+    return (8 ** max(1, -(-(nodes - 1).bit_length() // 3)) - 1) // 7
+
+
+def tree_size(machine: Machine) -> int:
+    return machine.inner + machine.nodes + 8
 
 
 BLOCK = _record("members blanket children watched starts ops end size simple")

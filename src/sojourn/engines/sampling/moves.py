@@ -10,6 +10,8 @@ from sojourn.engines.sampling.compiling import called, inlined
 from sojourn.engines.sampling.layout import DELAYED, DRAWN, GATE, GUIDE, METER, RESTLESS, UNDEFINED, Machine, Scratch
 from sojourn.model.expressions import Array
 
+PLAINLY, AT_START, IN_A_JUMP = (np.int32(how) for how in range(3))
+"""How a node is drawn. Only in a jump does the evidence ban moves."""
 MAX_INSTANT_MOVES = 100_000
 LEAST_LEAN = 0.05
 """A guide only approximates, so it may make an outcome at most this much less likely."""
@@ -100,32 +102,28 @@ def proposed(m: Machine, now: Array, node: Any, target: Any) -> float:
 
 
 @inlined
-def _lean(m: Machine, now: Array, guide: Any, shift: Any) -> float:
-    if guide < 0 or now[guide].rule < 0:
+def _lean(m: Machine, now: Array, guide: Any, step: Any, how: Any) -> float:
+    if guide < 0 or now[guide].rule < 0 or how == PLAINLY:
         return 1.0
     row = now[guide].rule + now[guide].index
-    return max(LEAST_LEAN, m.factors[row + shift] / m.factors[row])
+    return m.factors[row + step] if how == AT_START else max(LEAST_LEAN, m.factors[row + step] / m.factors[row])
 
 
 @inlined
-def _chance(m: Machine, now: Array, node: Any, row: Any, state: Any, leans: Any, banning: bool) -> float:
-    chance, cell = m.table[row + state], m.cells[node]
-    if leans >= 0:
-        return chance * m.factors[leans + state]
-    if not banning:
-        return chance
-    if now[node].rule >= 0 and cell.direct and remembered(m, now, node, now[node].state, state) < 0:
+def _chance(m: Machine, now: Array, node: Any, row: Any, state: Any, how: Any) -> float:
+    cell, own = m.cells[node], now[node].state
+    if how == IN_A_JUMP and now[node].rule >= 0 and cell.direct and remembered(m, now, node, own, state) < 0:
         return 0.0
-    step = state - now[node].state
-    return chance * _lean(m, now, cell.guide, step * cell.slot) * _lean(m, now, cell.aim, step * cell.aim_slot)
+    lean = _lean(m, now, cell.guide, (state - own) * cell.stride, how)
+    return m.table[row + state] * lean * _lean(m, now, cell.aim, (state - own) * cell.aim_stride, how)
 
 
 @called
-def draw(m: Machine, s: Scratch, now: Array, path: Any, node: Any, source: Any, leans: Any, banning: Any) -> float:
+def draw(m: Machine, s: Scratch, now: Array, path: Any, node: Any, source: Any, how: Any) -> float:
     """Draw the node from the row of the cell `source`, steered. Returns the weight that makes up for the steering."""
     row, total, chosen, share = now[source].index, 0.0, np.int32(0), 0.0
     for state in range(m.cells[node].size):
-        chance = _chance(m, now, node, row, state, leans, banning)
+        chance = _chance(m, now, node, row, state, how)
         total += chance
         if chance > 0 and (chance == total or uniform(s.random) * total < chance):
             chosen, share = np.int32(state), chance
@@ -137,13 +135,13 @@ def draw(m: Machine, s: Scratch, now: Array, path: Any, node: Any, source: Any, 
 
 
 @called
-def follow(m: Machine, s: Scratch, now: Array, path: Any, node: Any, banning: Any) -> float:
+def follow(m: Machine, s: Scratch, now: Array, path: Any, node: Any, how: Any) -> float:
     """The redraws after this node's move (-1 for none), and then the instant moves with theirs. Returns the weight."""
     weight = 1.0
     for _ in range(MAX_INSTANT_MOVES):
         if node >= 0:
             for k in range(m.cells[node].first, m.cells[node].last):
-                weight *= draw(m, s, now, path, m.ints[k], m.ints[k], np.int32(-1), banning)
+                weight *= draw(m, s, now, path, m.ints[k], m.ints[k], how)
         if not m.instant or weight == 0:
             return weight
         node, target = np.int32(m.nodes), np.int32(-1)
@@ -185,26 +183,76 @@ def account(m: Machine, s: Scratch, now: Array, path: Any) -> bool:
 
 
 @inlined
+def write(s: Scratch, number: int, time: float, node: Any, state: Any) -> None:
+    if s.log.size:
+        event = s.log[s.logged[0]]
+        event.path, event.node, event.state, event.time = number, node, state, time
+        s.logged[0] += 1
+
+
+@inlined
+def hop(m: Machine, now: Array, rates: Array, node: Any, state: Any) -> None:
+    """All that a jump does, where only delayed nodes read the node and nothing is steered."""
+    cell, old, last = m.cells[node], now[node].state, -1
+    now[node].state = state
+    for k in range(np.uint32(cell.first_link), np.uint32(cell.last_link)):
+        link = m.links[k]
+        reader = now[np.uint32(link.reader)]
+        reader.index += m.ints[np.uint32(link.shifts + state)] - m.ints[np.uint32(link.shifts + old)]
+        rates[np.uint32(m.inner + link.reader)] = m.exits[np.uint32(reader.index >> 2)]
+    for k in range(np.uint32(cell.first_link), np.uint32(cell.last_link)):
+        if m.links[k].reader >> 3 != last:
+            last = m.links[k].reader >> 3
+            climb(rates, m.inner + m.links[k].reader)
+
+
+@inlined
 def close(s: Scratch, now: Array, path: Any, number: int) -> None:
     """End the change under way, and write it down if there is a log."""
     for k in range(path.moved):
         node = s.moved[k]
-        if s.log.size and now[node].before != now[node].state and path.time > 0:
-            event = s.log[s.logged[0]]
-            event.path, event.node, event.state, event.time = number, node, now[node].state, path.time
-            s.logged[0] += 1
+        if now[node].before != now[node].state and path.time > 0:
+            write(s, number, path.time, node, now[node].state)
         now[node].before = -1
     path.moved = 0
 
 
 @inlined
-def _plant(tree: Array, position: Any, value: float) -> None:
+def climb(tree: Array, leaf: Any) -> None:
     """Sums are made afresh and never adjusted, so that a rate of 1e-12 survives one of 1e6 beside it."""
-    at = np.uint64(position)
+    at = np.uint64(leaf)
     while at:
-        tree[at] = value
-        value += tree[at ^ np.uint64(1)]
-        at >>= np.uint64(1)
+        at = (at - np.uint64(1)) >> np.uint64(3)
+        a, b, c, d, e, f, g, h = _children(tree, at)
+        tree[at] = ((a + b) + (c + d)) + ((e + f) + (g + h))
+
+
+@inlined
+def _children(tree: Array, at: Any) -> tuple[float, float, float, float, float, float, float, float]:
+    k, u = at << np.uint64(3), np.uint64
+    return (
+        tree[k + u(1)], tree[k + u(2)], tree[k + u(3)], tree[k + u(4)],
+        tree[k + u(5)], tree[k + u(6)], tree[k + u(7)], tree[k + u(8)],
+    )  # fmt: skip
+
+
+@inlined
+def descend(m: Machine, s: Scratch, tree: Array) -> Any:
+    """A node, in proportion to its rate. A fresh number at each level keeps this free of branches and of rounding."""
+    at = np.uint64(0)
+    while at < np.uint64(m.inner):
+        a, b, c, d, e, f, g, h = _children(tree, at)
+        b += a
+        c += b
+        d += c
+        e += d
+        f += e
+        g += f
+        x = uniform(s.random) * (g + h)
+        at = (at << np.uint64(3)) + np.uint64(
+            1 + (x >= a) + (x >= b) + (x >= c) + (x >= d) + (x >= e) + (x >= f) + (x >= g)
+        )
+    return np.int32(at - np.uint64(m.inner))
 
 
 @inlined
@@ -222,8 +270,8 @@ def commit(m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: 
                     rate = 0.0
                     for target in range(cell.size):
                         rate += proposed(m, now, index, target)
-                _plant(excess, rates.size // 2 + index, rate - m.truth[here.index])
-            _plant(rates, rates.size // 2 + index, rate)
+                excess[m.inner + index] = rate - m.truth[here.index]
+            rates[m.inner + index] = rate
         elif cell.kind == METER:
             if cell.direct:
                 here.total += here.value * (path.time - here.since)
@@ -234,8 +282,15 @@ def commit(m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: 
         elif cell.kind == GUIDE:
             for j in range(cell.first, cell.last):
                 mark(s, now, path, m.ints[j])
+    last = -1
     for k in range(path.dirty):
-        now[s.dirty[k]].dirty = 0
+        index = s.dirty[k]
+        now[index].dirty = 0
+        if index < m.nodes and index >> 3 != last:
+            last = index >> 3
+            climb(rates, m.inner + index)
+            if m.steered:
+                climb(excess, m.inner + index)
     path.dirty = 0
 
 

@@ -22,7 +22,8 @@ from sojourn.model.expressions import Array
 REPLICATES, POPULATIONS = 32, 8
 """In a chunk, without resampling and with it."""
 FIRST_CHUNKS = 8
-FEWEST_EFFECTIVE = 25
+FEWEST_PATHS, FEWEST_POPULATIONS = 400, 25
+"""Effective ones, for a standard error to be believed."""
 WORK_PER_CHUNK = 1e6
 NUMBERS_AT_ONCE = 2**20
 
@@ -59,7 +60,7 @@ class Job:
     @property
     def bytes_per_path(self) -> int:
         machine = self.program.machine
-        return 2 * (machine.blank.nbytes + 32 * layout.leaves(machine) + 8 * self.program.columns)
+        return 2 * (machine.blank.nbytes + 16 * layout.tree_size(machine) + 8 * self.program.columns)
 
 
 class Particles:
@@ -69,8 +70,6 @@ class Particles:
         self.setting, self.job, self.budget = setting, job, budget
         self.group = POPULATIONS * job.population or REPLICATES
         """The fewest paths in a chunk."""
-        with budget.paused():
-            Crowd(job.program, 1, Scratch.of(job.program.machine, np.random.SeedSequence(0))).walk(stop=0)
         if len(parts := self._drawn(FIRST_CHUNKS, 1)) < FIRST_CHUNKS:
             raise ComputationError(NO_TIME)
         self.tally = Tally.joined(parts)
@@ -79,8 +78,12 @@ class Particles:
 
     def doubt(self) -> str:
         tally = self.tally
-        if (tally.effective_replicates if self.job.population else tally.effective / 4) >= FEWEST_EFFECTIVE:
+        if tally.effective >= FEWEST_PATHS and (
+            tally.effective_replicates >= FEWEST_POPULATIONS or not self.job.population
+        ):
             return ""
+        if self.budget.is_spent and tally.effective > tally.paths / 100:
+            return NO_TIME
         return (
             f"the weights have collapsed: {tally.paths:,} paths are worth only {tally.effective:.0f}. The evidence "
             "is too much for importance sampling; try engine: gibbs, or engine: isolation"

@@ -46,8 +46,8 @@ class Assembler:
         """The fields of the cells that the circuit does not give."""
         self.ops: list[tuple[int, Op]] = []
         self.aims: list[Op] = []
-        self.leans: dict[int, Array] = {}
-        """Factors on the probabilities of each node's first state."""
+        self.leans: dict[int, list[Op]] = defaultdict(list)
+        """The ops that set the guides for each node's first draw."""
         self.paying: dict[int, list[int]] = defaultdict(list)
         self.columns = 0
         self.waiting = 1
@@ -93,7 +93,7 @@ class Assembler:
             case script.Act(effect, epoch):
                 do = [(self.number[name], state) for name, state in effect.do]
                 due = {other for node, _ in do for other in self.circuit.redraws[node]}
-                redrawn = [node for node in self.circuit.starts if node in due] if due else []
+                redrawn = sorted(due, key=self.circuit.draw_position.__getitem__)
                 when = self.circuit.gate(effect.when, effect.place)
                 span = self.ints.span([self.circuit.epoch, epoch, *np.ravel(do), *redrawn])
                 return Op(time, layout.ACT, when, *span, len(do))
@@ -104,8 +104,9 @@ class Assembler:
         opening = [Op(0.0, layout.BEGIN, 0, *self.ints.span(watched))]
         for node, source in circuit.starts.items():
             if circuit.rows[source].ndim > 1 or circuit.rows[source][0] != 1:
-                leans = self.factors.add(self.leans[node]) if node in self.leans else -1
-                opening.append(Op(0.0, layout.DRAW, node, source, leans))
+                opening += [*self.leans[node], Op(0.0, layout.DRAW, node, source)]
+        leaning = {op.cell for op in opening if op.kind == layout.RULE}
+        opening += [Op(0.0, layout.RULE, guide, -1) for guide in sorted(leaning)]
         opening += [Op(0.0, layout.SETTLE), Op(0.0, layout.COMMIT)]
         last = max([self.last, self.needed_until, *(op.time for order, op in self.ops if order == READING)])
         timed = [entry for entry in self.ops if entry[1].time <= last]
@@ -124,11 +125,13 @@ class Assembler:
             self.ints.joined(),
             table,
             table,
+            circuit.exits,
             self.factors.joined(),
             np.array([tuple(op) for op in (*opening, *ops)], layout.OP),
             np.array([tuple(op) for op in sorted(self.aims, key=lambda op: op.time)], layout.OP),
             blank,
             len(model.nodes),
+            layout.forks(len(model.nodes)),
             bool(self.setting.script.observed or self.aims),
             any(node.instant_moves for node in model.nodes.values()),
         )
@@ -154,4 +157,10 @@ class Assembler:
         links["reader"], links["kind"], links["shifts"] = readers, cells["kind"][readers], shifts
         cells["first_link"] = np.searchsorted(sources, np.arange(cells.size))
         cells["last_link"] = np.searchsorted(sources, np.arange(cells.size), side="right")
+        loud = (
+            np.bincount(sources, (links["kind"] != layout.DELAYED) | (cells["size"][readers] < 2), cells.size)
+            + cells["last"]
+            + cells["last_meter"]
+        )
+        cells["quiet"] = (loud == 0) & ~np.bool(any(node.instant_moves for node in model.nodes.values()))
         return cells, links

@@ -69,7 +69,7 @@ class Target:
         guide = Guide(assembler, self.chain, aiming=True)
         if self.aims.end > 0:
             phases, _ = looking_back(self.jumps, self.exits, last, self.aims.end)
-            for phase, first in zip(phases, guide.tables(phases, self.jumps), strict=True):
+            for phase, first in zip(phases, guide.tables(phases, self.jumps, self.jumps), strict=True):
                 assembler.aims.append(Op(-phase.ahead, layout.RULE, guide.cell, first))
             assembler.aims.append(Op(0.0, layout.RULE, guide.cell, -1))
         guide.lean(propagator(self.jumps, self.exits, self.middle) @ last)

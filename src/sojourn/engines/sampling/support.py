@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def _in_a_cluster(setting: Setting, measure: Measure) -> Array:
     if not (clusters := clusters_round(setting, [measure.nodes], LARGEST_CLUSTER)):
         return nothing
     even = {name: np.full(len(node.states), 1 / len(node.states)) for name, node in setting.model.nodes.items()}
-    part, faithful = relaxed(setting, clusters[0], lambda: even)
+    part, faithful = relaxed(replace(setting, cut=np.inf), clusters[0], lambda: even)
     if faithful:
         with suppress(SojournError):
             effects = (action.effect for action in part.actions)

@@ -45,12 +45,12 @@ class Tally(NamedTuple):
         with np.errstate(divide="ignore"):
             logs = tops[:, 0] + np.log(totals)
             shares = shares_of(log_weights.ravel())
-            log_square = 2 * np.logaddexp.reduce(logs) + np.log(shares @ shares)
+            log_square = 2 * np.logaddexp.reduce(logs) + np.log((shares**2).sum())
         counts = np.full(len(weights), weights.shape[1])
-        products = (flat[:, :indicators].T * shares) @ flat
-        return cls(
-            logs, means, shares @ abs(flat), shares @ flat**2, products, lowest, highest, log_square, counts, work
-        )
+        # Not BLAS, whose threads would compete with the chunks' and could change the last digits.
+        products = np.einsum("pi,pc->ic", flat[:, :indicators] * shares[:, None], flat)
+        sizes, squares = np.einsum("p,pc->c", shares, abs(flat)), np.einsum("p,pc,pc->c", shares, flat, flat)
+        return cls(logs, means, sizes, squares, products, lowest, highest, log_square, counts, work)
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"], fused: bool = False) -> "Tally":
@@ -62,7 +62,7 @@ class Tally(NamedTuple):
             together = totals, np.einsum("pr,prc->rc", np.exp(logs - np.nan_to_num(totals, neginf=0.0)), means)
         else:
             together = np.concatenate(logs), np.concatenate(means)
-        sizes, squares, products = (np.tensordot(shares, np.array(average), 1) for average in averages)
+        sizes, squares, products = (np.einsum("p,p...->...", shares, average) for average in averages)
         paths = np.sum(counts, axis=0) if fused else np.concatenate(counts)
         extremes = np.min(lowest, axis=0), np.max(highest, axis=0)
         return cls(*together, sizes, squares, products, *extremes, np.logaddexp.reduce(log_squares), paths, sum(work))

@@ -9,13 +9,19 @@ from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.compiling import called, entry, inlined
 from sojourn.engines.sampling.layout import Machine, Scratch
 from sojourn.engines.sampling.moves import (
+    AT_START,
+    IN_A_JUMP,
+    PLAINLY,
     account,
     amount,
     assign,
     close,
     commit,
     draw,
+    descend,
     follow,
+    hop,
+    write,
     mark,
     proposed,
     put,
@@ -25,7 +31,7 @@ from sojourn.engines.sampling.moves import (
 )
 from sojourn.model.expressions import Array
 
-YES, NO, NONE = np.int32(1), np.int32(0), np.int32(-1)
+NONE = np.int32(-1)
 
 
 @entry
@@ -75,10 +81,10 @@ def _is_full(m: Machine, s: Scratch) -> bool:
 def _jump_until(
     m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: Array, until: float, number: int, most: float
 ) -> bool:
-    leaves = np.uint64(rates.size // 2)
     while True:
-        commit(m, s, now, path, rates, excess)
-        total = rates[1]
+        if path.dirty:
+            commit(m, s, now, path, rates, excess)
+        total = rates[0]
         if math.isnan(total):
             path.fault = layout.UNDEFINED
             return False
@@ -89,23 +95,16 @@ def _jump_until(
             return False
         wait = -math.log(uniform(s.random)) / total
         arrives = not path.time + wait < until
-        if m.steered and excess[1] != 0:
-            path.log_weight += excess[1] * (until - path.time if arrives else wait)
+        if m.steered and excess[0] != 0:
+            path.log_weight += excess[0] * (until - path.time if arrives else wait)
         if arrives:
             path.time = until
             return True
         path.time += wait
         path.work += 1
 
-        point, at = uniform(s.random) * total, np.uint64(1)
-        while at < leaves:
-            at += at
-            left = rates[at]
-            right = (point >= left) & (rates[at + np.uint64(1)] > 0)
-            point -= left * right
-            at += np.uint64(right)
-        node = np.int32(at - leaves)
-        cell, index, target, rate = m.cells[node], now[node].index, np.int32(1 - now[node].state), rates[at]
+        node = descend(m, s, rates)
+        cell, index, target, rate = m.cells[node], now[node].index, np.int32(1 - now[node].state), rates[m.inner + node]
         if cell.size > 2:
             point = uniform(s.random) * rate
             for state in range(cell.size):
@@ -113,10 +112,14 @@ def _jump_until(
                 if candidate > 0 and point >= 0:
                     target, rate = np.int32(state), candidate
                     point -= candidate
+        if cell.quiet and not m.steered:
+            hop(m, now, rates, node, target)
+            write(s, number, path.time, node, target)
+            continue
         weight = m.truth[index + 1 + target] / rate if m.steered else 1.0
         assign(m, s, now, path, node, target)
         if m.instant or cell.first < cell.last:
-            weight *= follow(m, s, now, path, node, YES)
+            weight *= follow(m, s, now, path, node, IN_A_JUMP)
         weight *= account(m, s, now, path)
         close(s, now, path, number)
         if weight != 1:
@@ -135,7 +138,7 @@ def _apply(
         if m.cells[op.cell].kind != layout.GATE:
             mark(s, now, path, op.cell)
     elif kind == layout.DRAW:
-        weight = draw(m, s, now, path, op.cell, op.first, op.last, NO)
+        weight = draw(m, s, now, path, op.cell, op.first, AT_START)
     elif kind == layout.BEGIN:
         for cell in range(now.size):
             now[cell] = m.blank[cell]
@@ -149,7 +152,7 @@ def _apply(
         close(s, now, path, number)
     elif kind == layout.ACT or kind == layout.SETTLE:
         weight = _act(m, s, now, path, op) if kind == layout.ACT else 1.0
-        weight *= follow(m, s, now, path, NONE, NO)
+        weight *= follow(m, s, now, path, NONE, PLAINLY)
         close(s, now, path, number)
     elif kind != layout.COMMIT:
         read(m, now, path, op, out)
@@ -190,7 +193,7 @@ def _act(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
         for k in range(redrawn, op.last):
             if now[m.ints[k]].due:
                 now[m.ints[k]].due = 0
-                weight *= draw(m, s, now, path, m.ints[k], m.ints[k], NONE, NO)
+                weight *= draw(m, s, now, path, m.ints[k], m.ints[k], PLAINLY)
     return weight
 
 
@@ -217,7 +220,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
                 continue
             trial = s.random[0]
             put(m, s, now, path, node, np.int32(state))
-            gain = rate * follow(m, s, now, path, node, YES) * _gain(m, s, now, path, op)
+            gain = rate * follow(m, s, now, path, node, IN_A_JUMP) * _gain(m, s, now, path, op)
             for j in range(path.moved):
                 other = s.moved[j]
                 if m.cells[other].kind != layout.GATE:
@@ -230,7 +233,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
     if chosen >= 0:
         seed, s.random[0] = s.random[0], seed
         put(m, s, now, path, chosen, target)
-        follow(m, s, now, path, chosen, YES)
+        follow(m, s, now, path, chosen, IN_A_JUMP)
         account(m, s, now, path)
         s.random[0] = seed
     return total
