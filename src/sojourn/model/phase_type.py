@@ -17,6 +17,7 @@ GOOD_FIT = 1e-3
 """Unless told how many, a fit takes the fewest phases that keep the distribution function this close."""
 EARLY = 1e-3
 """The probability at which the relative error is reported too, since reliability lives in that tail."""
+TAIL = 1e-4
 
 
 class Phases(NamedTuple):
@@ -73,11 +74,22 @@ class _Target:
             return (-np.log1p(-levels)) ** (1 / self.shape)
         return np.exp(self.shape * ndtri(levels))
 
+    def grid(self, count: int, tail: float) -> tuple[Array, Array]:
+        """About `count` times in geometric series, one of them at `EARLY`, and the distribution function at them."""
+        from scipy.special import ndtr
+
+        low, early, high = np.log2(self.quantiles(np.array([tail, EARLY, 1 - tail])))
+        width = math.ceil(count / max(1, high - low))
+        first = early - math.ceil((early - low) * width) / width
+        times = 2.0 ** (first + np.arange(math.ceil(high - first))[:, None] + np.arange(width) / width)
+        flat = times.ravel()
+        return times, -np.expm1(-(flat**self.shape)) if self.family == "weibull" else ndtr(np.log(flat) / self.shape)
+
     def fit(self, size: int) -> Phases:
         from scipy.optimize import minimize, nnls
 
-        levels = _levels(48, 9.0)
-        times, emphasis = self.quantiles(levels), 1 / np.sqrt(levels * (1 - levels))
+        times, levels = self.grid(60, TAIL)
+        emphasis = 1 / np.sqrt(np.maximum(levels * (1 - levels), TAIL))
 
         def rates_of(logs: Array) -> Array:
             return np.exp(np.linspace(logs[0], logs[1], size))
@@ -97,26 +109,32 @@ class _Target:
         return self.judged(rates_of(logs)[: chances.size], chances / chances.sum())
 
     def judged(self, rates: Array, chances: Array) -> Phases:
-        levels = np.r_[EARLY, _levels(400, 12.0)]
-        errors = _ended(rates, self.quantiles(levels)) @ chances - levels
+        times, levels = self.grid(600, TAIL**2)
+        errors = _ended(rates, times) @ chances - levels
         left = np.cumsum(chances[::-1])[::-1]
         return Phases(
             tuple((rates[:-1] * left[1:] / left[:-1]).tolist()),
             tuple((rates * chances / left).tolist()),
             float(abs(errors).max()),
-            float(errors[0] / EARLY),
+            float(errors[abs(levels - EARLY).argmin()] / EARLY),
             float(chances @ np.cumsum(1 / rates) / self.mean - 1),
         )
 
 
-def _levels(count: int, widest_log_odds: float) -> Array:
-    return 1 / (1 + np.exp(np.linspace(widest_log_odds, -widest_log_odds, count)))
-
-
 def _ended(rates: Array, times: Array) -> Array:
-    """By time and phase, the probability of having got through that phase."""
-    from scipy.linalg import expm
+    """By time and phase, the probability of having got through that phase.
 
-    generator = np.diag(rates, 1) - np.diag(np.r_[rates, 0.0])
-    within = expm(times[:, None, None] * generator)[:, 0]
-    return np.cumsum(within[:, :0:-1], axis=1)[:, ::-1]
+    Each row of `times` is twice the one before, so one squaring of the transition matrices gives the next.
+    """
+    fastest = rates.max()
+    halvings = max(0, math.ceil(math.log2(4 * fastest * times[0, -1])))
+    steps, identity = times[0, :, None, None] / 2.0**halvings, np.eye(rates.size + 1)
+    shifted = steps * (np.diag(rates, 1) + np.diag(fastest - np.r_[rates, 0.0]))
+    matrices, rows = identity, []
+    for power in range(12, 0, -1):
+        matrices = identity + shifted @ matrices / power
+    for _ in range(halvings + len(times)):
+        matrices /= matrices.sum(axis=2, keepdims=True)
+        rows.append(matrices[:, 0])
+        matrices = matrices @ matrices
+    return np.cumsum(np.concatenate(rows[halvings:])[:, :0:-1], axis=1)[:, ::-1]
