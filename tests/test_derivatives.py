@@ -307,6 +307,7 @@ def forest(repair):
         ("mend", {"probability": "TOP == down", "at": [0, 0.01, 3, 40, "inf"]}),
         ("mend", {"distribution": ["TOP", "U7"], "at": 2}),
         ("mend", {"mean": "fee * count(TOP == down) - wear * count(U1 == up, U7 == up)", "at": 2}),
+        ("mend", {"time_in": "TOP == down", "during": [0.5, [0.5, 2]]}),
         (0, {"reach": "TOP == down", "during": [0, [1, 9]]}),
         ("idle", {"reach": "TOP == down", "during": [0, 2]}),
         (0, {"time_until": "TOP == down"}),

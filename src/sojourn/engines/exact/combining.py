@@ -174,8 +174,8 @@ class Combination:
                 continue
             seen.add(entry)
             expression, sign = entry
-            if expression in self._trends:
-                if -sign in self._trends[expression]:
+            if expression in self.trends:
+                if -sign in self.trends[expression]:
                     return False
             elif isinstance(expression, InStates):
                 table = self.split.model.nodes[expression.node].table
@@ -189,7 +189,7 @@ class Combination:
         return True
 
     @cached_property
-    def _trends(self) -> dict[Expression, set[float]]:
+    def trends(self) -> dict[Expression, set[float]]:
         """The signs of the changes that each atom can undergo."""
         trends = {}
         for variable in self.variables:

@@ -11,11 +11,12 @@ from sojourn.engines.exact.combining import Combination
 from sojourn.engines.exact.diagrams import TooIntricate
 from sojourn.engines.exact.gradients import Gradients
 from sojourn.engines.exact.measures import Result
-from sojourn.engines.exact.passages import _Race
+from sojourn.engines.exact.passages import Race, passage_split
 from sojourn.engines.exact.structure import Nodes
+from sojourn.engines.exact.totals import integrated, rate_split
 from sojourn.markov.numbers import Array, Underflow
 from sojourn.model.derivatives import derivative
-from sojourn.queries.questions import FirstPassage, LogLikelihood, Mean, Query, Reach
+from sojourn.queries.questions import FirstPassage, LogLikelihood, Mean, Query, Total
 
 if TYPE_CHECKING:
     from sojourn.engines.exact.engine import ExactEngine
@@ -41,26 +42,30 @@ def gradient(engine: "ExactEngine", query: Query, points: Array, answers: Result
 
 
 def _by_parts(engine: "ExactEngine", query: Query, nodes: Nodes, points: Array, answers: Result) -> Array | None:
-    measure, names, parameters = query.measure, query.sensitivity, engine.parameters.replacing(query.settings)
-    solvers = partial(engine.solver, parameters=parameters)
-    if split := engine.split(measure, nodes):
-        from sojourn.engines.exact.part_slopes import PartSlopes
-
-        table = PartSlopes(Combination(split, solvers, parameters), names, engine.actions).of(points, answers.value)
-        for column, name in enumerate(names) if isinstance(measure, Mean) else ():
-            assert isinstance(measure, Mean)
-            if terms := [
-                replace(t, value=derivative(t.value, name)) for t in measure.terms if name in t.value.parameters
-            ]:
-                table[..., column] += engine._result(
-                    replace(query, measure=replace(measure, terms=tuple(terms))), points
-                )
-        return table
-    if not (isinstance(measure, FirstPassage) and engine.is_large(nodes)) or measure.condition.parameters:
+    if not engine.is_large(nodes):
         return None
-    if not (isinstance(measure, Reach) or engine.structure.last_time <= measure.start):
-        return None
+    from sojourn.engines.exact.part_slopes import PartSlopes
     from sojourn.engines.exact.race_slopes import RaceSlopes
 
-    race = _Race(engine.structure, measure, solvers, parameters, engine.options.tolerance)
-    return RaceSlopes(race, names, engine.actions).of(measure, points, answers)
+    measure, names, parameters = query.measure, query.sensitivity, engine.parameters.replacing(query.settings)
+    solvers, tolerance = partial(engine.solver, parameters=parameters), engine.options.tolerance
+    if isinstance(measure, FirstPassage):
+        split = passage_split(engine.structure, measure)
+        race = split and Race(split, measure, solvers, parameters, tolerance)
+        return RaceSlopes(race, names, engine.actions).of(measure, points, answers) if race else None
+    if not (
+        split := rate_split(engine.structure, measure) if isinstance(measure, Total) else engine.split(measure, nodes)
+    ):
+        return None
+    parts = PartSlopes(Combination(split, solvers, parameters), names, engine.actions)
+    if isinstance(measure, Total):
+        table = integrated(engine.structure, measure.start, points, parts.of, tolerance)
+    else:
+        table = parts.of(points)
+    if isinstance(measure, Mean | Total):
+        for column, name in enumerate(names):
+            if terms := tuple(
+                replace(t, value=derivative(t.value, name)) for t in measure.terms if name in t.value.parameters
+            ):
+                table[..., column] += engine._result(replace(query, measure=replace(measure, terms=terms)), points)
+    return table

@@ -22,7 +22,7 @@ from sojourn.markov.flux import SIGNS
 from sojourn.markov.numbers import EPS, UNDERFLOW, Array
 from sojourn.model.derivatives import rule_slopes
 from sojourn.model.nodes import Node
-from sojourn.queries.questions import Distribution, Probability
+from sojourn.queries.questions import Distribution
 
 Worth = Callable[[float], float]
 
@@ -45,14 +45,22 @@ class PartSlopes:
             for nodes in self.nodes
         ]
 
-    def of(self, times: Array, answers: Array) -> Array:
+    def of(self, times: Array) -> Array:
         """Of the measure, with any parameters in its own terms held fixed."""
-        if isinstance(self.split.measure, Probability):
-            return self.of_chance(times, answers)
+        evaluators = self.combination.evaluators
+        if (
+            len(evaluators) == 1
+            and set(evaluators[0].values) <= {0, 1}
+            and not isinstance(self.split.measure, Distribution)
+        ):
+            return self.of_chance(times, self.combination.at(times).value)
         if not isinstance(self.split.measure, Distribution):
             return self._of_means(times, [float])[:, :, 0]
-        table, codes = np.zeros((3, *answers.shape, len(self.names))), self.combination.evaluators[0].values
-        table[:, :, np.array(codes, int)] = self._of_means(times, [partial(_is, code) for code in codes])
+        chances, codes = self.combination.at(times).value, np.array(evaluators[0].values, int)
+        table = np.zeros((3, *chances.shape, len(self.names)))
+        table[:, :, codes] = self._of_means(times, [partial(_is, code) for code in codes])
+        for point, code in np.argwhere(chances > 0.5):  # Near 1, the digits are in the chances of the others.
+            table[:, point, code] = SIGNS * np.delete(table[:, point], code, axis=1).sum(axis=1)
         return table
 
     def of_chance(self, times: Array, chances: Array, by_time: bool = False) -> Array:

@@ -48,7 +48,7 @@ def passage_by_parts(
     if not (split := passage_split(structure, measure)):
         return None
     try:
-        race = _Race(split, measure, solvers, parameters, tolerance)
+        race = Race(split, measure, solvers, parameters, tolerance)
         if not race.is_split:
             return None
         if isinstance(measure, Reach):
@@ -92,7 +92,7 @@ def _independent(split: Split, condition: Expression) -> list[Expression]:
     return [any_of(members) for _, members in {id(group): group for group in groups.values()}.values()]
 
 
-class _Joint:
+class Joint:
     """A condition whose nodes are solved together."""
 
     def __init__(self, structure: Structure, start: float, condition: Expression, solvers: Solvers) -> None:
@@ -114,7 +114,7 @@ class _Joint:
         return math.isinf(self.solver.solve(partial(compute, self.model, measure=wait, points=np.zeros(1))).value[0])
 
 
-class _Lasting:
+class Lasting:
     """A condition that never ceases to hold."""
 
     def __init__(self, combination: Combination) -> None:
@@ -129,7 +129,7 @@ class _Lasting:
         return bool(self.at(np.array([math.inf]), False).value[0] > 0)
 
 
-class _Race:
+class Race:
     """The time until the first of several independent conditions holds."""
 
     def __init__(
@@ -137,7 +137,7 @@ class _Race:
     ) -> None:
         self.start, self.tolerance = measure.start, tolerance
         self.breaks = np.array([self.start])
-        self.runners: list[_Joint | _Lasting] = []
+        self.runners: list[Joint | Lasting] = []
         structure, conditions = split.structure, _independent(split, measure.condition)
         # A single part of some size is better solved alone, since its search can then stop where its condition holds.
         pooled = [c for c in conditions if len(home := split.home(c.nodes)) > 1 or all(map(split.is_lone, home))]
@@ -146,12 +146,12 @@ class _Race:
             if lasting := [condition for condition in pooled if combination.lasts(condition)]:
                 if len(lasting) < len(pooled):
                     combination = Combination(_split(structure, any_of(lasting)), solvers, parameters)
-                self.runners.append(_Lasting(combination))
+                self.runners.append(Lasting(combination))
                 settled = set(lasting)
                 conditions = [condition for condition in conditions if condition not in settled]
         self.is_split = bool(self.runners) or len(conditions) > 1
         if self.is_split:
-            self.runners += [_Joint(structure, self.start, condition, solvers) for condition in conditions]
+            self.runners += [Joint(structure, self.start, condition, solvers) for condition in conditions]
         self.pace = sum(runner.pace for runner in self.runners)
 
     def at(self, times: Array, reached: bool = True) -> Estimate:

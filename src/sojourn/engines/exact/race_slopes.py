@@ -9,7 +9,7 @@ import numpy as np
 from sojourn.engines.exact.gradients import Gradients
 from sojourn.engines.exact.measures import Result
 from sojourn.engines.exact.part_slopes import PartSlopes
-from sojourn.engines.exact.passages import FINEST_STEP, NEGLIGIBLE, _Joint, _Lasting, _Race
+from sojourn.engines.exact.passages import FINEST_STEP, NEGLIGIBLE, Joint, Lasting, Race
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.evidence.actions import Action
 from sojourn.markov.flux import SIGNS
@@ -20,11 +20,11 @@ from sojourn.queries.questions import FirstPassage, MeanWait, Reach
 class RaceSlopes:
     """Tables have values, errors and sizes first, then points, and last a column for each name."""
 
-    def __init__(self, race: _Race, names: Sequence[str], actions: Sequence[Action]) -> None:
+    def __init__(self, race: Race, names: Sequence[str], actions: Sequence[Action]) -> None:
         self.race = race
         self.names = names
         self.actions = actions
-        self.parts = {r: PartSlopes(r.combination, names, actions) for r in race.runners if isinstance(r, _Lasting)}
+        self.parts = {r: PartSlopes(r.combination, names, actions) for r in race.runners if isinstance(r, Lasting)}
 
     def of(self, measure: FirstPassage, points: Array, answers: Result) -> Array | None:
         """None where it takes the joint states."""
@@ -52,7 +52,7 @@ class RaceSlopes:
         before, after = np.cumprod([*ones, *bounds[:-1]], axis=0), np.cumprod([*ones, *bounds[:0:-1]], axis=0)[::-1]
         for runner, (others, ceiling) in zip(runners, (before * after)[..., None], strict=True):
             reached = runner.at(times, reached=True)
-            if isinstance(runner, _Lasting):
+            if isinstance(runner, Lasting):
                 own = self.parts[runner].of_chance(times, reached.value, by_time)
             else:
                 own = self._of_joint(runner, times, reached, by_time)
@@ -60,7 +60,7 @@ class RaceSlopes:
             table[1] += (ceiling - others + EPS * len(runners) * others) * np.where(np.isinf(own[0]), 0.0, abs(own[0]))
         return table
 
-    def _of_joint(self, runner: _Joint, times: Array, reached: Result, by_time: bool) -> Array:
+    def _of_joint(self, runner: Joint, times: Array, reached: Result, by_time: bool) -> Array:
         measure = Reach(runner.start, runner.condition, times)
 
         def slopes(posterior: Posterior[Any]) -> Result:
@@ -108,5 +108,5 @@ def _still_lasts(parts: PartSlopes) -> bool:
     """Whether the condition would still never cease to hold if the rates of 0 were raised."""
     for variable, before, after in parts.openings():
         for atom, values in zip(variable.atoms, variable.outcomes.T, strict=True):
-            parts.combination._trends[atom] |= set(np.unique(np.sign(values[after] - values[before])).tolist())
+            parts.combination.trends[atom] |= set(np.unique(np.sign(values[after] - values[before])).tolist())
     return parts.combination.lasts(parts.split.terms[0][0])

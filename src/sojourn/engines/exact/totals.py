@@ -1,6 +1,7 @@
 """Time spent, and what accrues with it, over independent parts: the integral of what `combining` gives at each time."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,9 @@ from sojourn.engines.exact.variables import Solvers
 from sojourn.markov.numbers import EPS, Array, Tolerance
 from sojourn.model.expressions import Values
 from sojourn.queries.questions import Mean, Total
+
+Rate = Callable[[Array], Result | Array]
+"""From times to values, errors and sizes by time. Any further axes are carried along."""
 
 WIDEST = 3.25
 """Past this, the points lie within a rounding error of a piece's ends."""
@@ -29,34 +33,39 @@ def rate_split(structure: Structure, measure: Total) -> Split | None:
 def total_by_parts(
     structure: Structure, measure: Total, solvers: Solvers, parameters: Values, tolerance: Tolerance, ends: Array
 ) -> Result | None:
-    """The rate is smooth between observations, actions and ends, and each such piece takes the tanh-sinh rule."""
     if not (split := rate_split(structure, measure)):
         return None
-    inner = (time for time in structure.breaks if measure.start < time < ends[-1])
-    cuts = np.unique([measure.start, *inner, *ends])
     try:
-        combination = Combination(split, solvers, parameters)
-        pieces = [np.zeros(3), *(_integral(combination, low, high, tolerance) for low, high in pairwise(cuts))]
+        result = Result(
+            *integrated(structure, measure.start, ends, Combination(split, solvers, parameters).at, tolerance)
+        )
     except TooIntricate:
         return None
-    result = Result(*np.cumsum(pieces, axis=0)[np.searchsorted(cuts, ends)].T)
     return result if result.meets(tolerance) else None
 
 
-def _integral(combination: Combination, low: float, high: float, tolerance: Tolerance) -> Array:
+def integrated(structure: Structure, start: float, ends: Array, rate: Rate, tolerance: Tolerance) -> Array:
+    """The rate is smooth between observations, actions and ends, and each such piece takes the tanh-sinh rule."""
+    cuts = np.unique([start, *(time for time in structure.breaks if start < time < ends[-1]), *ends])
+    pieces = [_integral(rate, low, high, tolerance) for low, high in pairwise(cuts)]
+    nothing = np.zeros_like(pieces[0] if pieces else np.array(rate(cuts))[:, 0])
+    return np.cumsum([nothing, *pieces], axis=0)[np.searchsorted(cuts, ends)].swapaxes(0, 1)
+
+
+def _integral(rate: Rate, low: float, high: float, tolerance: Tolerance) -> Array:
     """The value, error and size. The change at the last halving of the step is added to the error."""
 
     def weighted(u: Array) -> Array:
         share = 1 / (1 + np.exp(-math.pi * np.sinh(u)))
         times, order = np.unique(np.minimum(low + (high - low) * share, np.nextafter(high, low)), return_inverse=True)
         slopes = (high - low) * math.pi * np.cosh(u) * share / (1 + np.exp(math.pi * np.sinh(u)))
-        return np.array(combination.at(times))[:, order] @ slopes
+        return np.tensordot(slopes, np.array(rate(times))[:, order], (0, 1))
 
     step = 0.25
     found = step * weighted(np.arange(-WIDEST, WIDEST + step / 2, step))
     while True:
         middles = step * weighted(np.arange(step / 2 - WIDEST, WIDEST, step))
         change, found, step = abs(middles[0] - found[0]) / 2, (found + middles) / 2, step / 2
-        if change <= tolerance.allowed(found[2]) / 4 or step < FINEST_STEP:
+        if np.all(change <= tolerance.allowed(found[2]) / 4) or step < FINEST_STEP:
             found[1] += change + 16 * EPS * found[2]
             return found
