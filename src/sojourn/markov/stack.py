@@ -11,7 +11,8 @@ from sojourn.markov.numbers import DECAY_ERROR, EPS, Array
 
 SHARED_ROWS = 300
 """So many rows of one matrix repay a product of their own."""
-CHUNK_ENTRIES = 2**16
+CHUNK_ENTRIES = 2**17
+"""Multiplications in one product: it stays in cache, and BLAS starts no threads of its own."""
 Selector = int | Array
 
 
@@ -20,15 +21,16 @@ def chunks(which: Array, size: int) -> Iterator[tuple[Array, Selector]]:
     counts = np.bincount(which)
     shared = counts * max(1, size * size // 32) >= SHARED_ROWS
     for index in np.flatnonzero(shared).tolist():
-        rows, step = np.flatnonzero(which == index), CHUNK_ENTRIES // size
+        rows, step = np.flatnonzero(which == index), max(256, CHUNK_ENTRIES // size**2)
         yield from ((rows[first : first + step], index) for first in range(0, rows.size, step))
-    rows, step = np.flatnonzero(~shared[which]), max(1, 2 * CHUNK_ENTRIES // size**2)
+    rows, step = np.flatnonzero(~shared[which]), max(1, CHUNK_ENTRIES // size**2)
     yield from ((part := rows[first : first + step], which[part]) for first in range(0, rows.size, step))
 
 
 def _times(rows: Array, matrices: Array, backward: bool = False) -> Array:
     if matrices.ndim == 2:
-        return rows @ (matrices.T if backward else matrices)
+        # Stored column by column, so that the arithmetic around this runs along the rows, which are many.
+        return ((matrices if backward else matrices.T) @ rows.T).T
     return np.einsum("rj,rij->ri" if backward else "ri,rij->rj", rows, matrices)
 
 
@@ -105,6 +107,7 @@ class Stack:
         return fraction, uses
 
     def _horner(self, rows: Array, step: Array, fraction: Array, backward: bool = False) -> Iterator[Array]:
+        rows, step = np.asfortranarray(rows), np.asfortranarray(step)
         partial, column = rows, fraction[:, None]
         for order in range(self.terms, 0, -1):
             yield partial

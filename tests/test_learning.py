@@ -1,0 +1,210 @@
+"""Fits against closed forms, against the ordinary engine, and against the models that made the data."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from scipy.linalg import expm
+from test_fleet import MODEL, records
+
+import sojourn
+from sojourn import case, delayed, immediate, rate
+from sojourn.cli.main import main
+from sojourn.learning.fitting import sound_histories
+from sojourn.learning.likelihood import Likelihood
+from sojourn.records.layout import Layout
+
+STATES = ["well", "ill", "dead"]
+PAIRS = {"sicken": (0, 1), "recover": (1, 0), "die": (1, 2)}
+
+
+def illness(factor="", more=None, **parameters):
+    rules = [rate(STATES[i], STATES[j], name + factor * (name == "sicken")) for name, (i, j) in PAIRS.items()]
+    return sojourn.Network(
+        {"X": delayed(STATES, rules), **(more or {})}, parameters=dict.fromkeys(PAIRS, 0.3) | parameters
+    )
+
+
+def generator(values):
+    matrix = np.zeros((3, 3))
+    for name, pair in PAIRS.items():
+        matrix[pair] = values[name]
+    return matrix - np.diag(matrix.sum(axis=1))
+
+
+def panel(values, units, gap, seed, effect=0.0):
+    """Visits at uneven times, drawn from the matrix exponential. Some units begin ill."""
+    rng, rows = np.random.default_rng(seed), []
+    steps = {
+        (dose, k): expm(generator(values | {"sicken": values["sicken"] * math.exp(effect * dose)}) * gap * k)
+        for dose in range(3)
+        for k in (1, 2)
+    }
+    for unit in range(units):
+        state, time, dose = int(rng.random() < 0.2), 0.0, rng.integers(3)
+        for k in rng.integers(1, 3, rng.integers(2, 8)):
+            rows.append((unit, time, STATES[state], dose))
+            state, time = int(np.searchsorted(steps[dose, k][state].cumsum(), rng.random())), time + gap * k
+    return pd.DataFrame(rows, columns=["id", "time", "X", "dose"])
+
+
+def assert_recovers(fit, truth):
+    for name, value in truth.items():
+        assert abs(fit.parameters[name].value - value) < 3.5 * fit.parameters[name].error < abs(value)
+
+
+def test_rates_of_any_size_are_recovered_alike():
+    truth = {"sicken": 1.0, "recover": 0.6, "die": 0.4}
+    table = panel(truth, 500, 0.3, seed=0)
+    plain = sojourn.fit(illness(), table, visits=True)
+    assert_recovers(plain, truth)
+    tiny = sojourn.fit(illness(), table.assign(time=table.time * 1e6), visits=True)
+    assert tiny.to_pandas().iloc[:, :4].to_numpy() * 1e6 == pytest.approx(plain.to_pandas().iloc[:, :4], rel=1e-4)
+
+    pairs = table.assign(later=table.X.shift(-1), gap=table.groupby("id").time.diff().shift(-1).round(9)).dropna()
+    counts = pairs.groupby(["gap", "X", "later"]).size()
+    matrix = generator(plain.network.parameters)
+    direct = sum(n * math.log(expm(matrix * t)[STATES.index(a), STATES.index(b)]) for (t, a, b), n in counts.items())
+    assert plain.log_likelihood == pytest.approx(direct, rel=1e-10)
+
+    prevalence = plain.prevalence(times=[0, 1])
+    assert prevalence.expected.loc[1].to_numpy() == pytest.approx(prevalence.observed.loc[0].to_numpy() @ expm(matrix))
+    assert len(prevalence.plot().lines) == 6
+
+
+def test_covariates_and_misread_states():
+    truth = {"sicken": 0.5, "recover": 0.2, "die": 0.3}
+    table = panel(truth, 1500, 0.4, seed=1, effect=0.6)
+    network = illness(" * exp(effect * dose)", effect=0, dose=0)
+    assert_recovers(sojourn.fit(network, table, visits=True), {**truth, "effect": 0.6})
+
+    table = panel(truth, 1500, 0.4, seed=2).groupby("id").filter(lambda unit: unit.X.iloc[0] == "well")
+    missed = (table.X == "ill") & (np.random.default_rng(3).random(len(table)) < 0.25)
+    outcomes = [case(s if s != "ill" else {"well": "miss", "ill": "1 - miss"}, when=f"X == {s}") for s in STATES]
+    network = illness(more={"Test": immediate(STATES, *outcomes)}, miss=0.1, recover=0.2)
+    readings = table[["id", "time"]].assign(Test=table.X.mask(missed, "well"))
+    fit = sojourn.fit(network, readings, visits=True, noisy="Test", fixed="recover")
+    assert_recovers(fit, {"sicken": 0.5, "die": 0.3, "miss": 0.25})
+
+
+@pytest.mark.parametrize(
+    "layout", [{"visits": True}, {}, {"visits": True, "exact_entry": {"B": "worn"}}], ids=["visits", "hidden", "exact"]
+)
+def test_the_gradient_and_the_likelihood_are_those_of_the_ordinary_engine(layout, monkeypatch):
+    network, table = sojourn.Network(**MODEL), records(6, seed=7)
+    table = pd.concat([table, table.groupby("id").head(1).assign(time=0.05, node="S", state=["ok", "?"][not layout])])
+    table = table if layout else table[table.node != "A"]
+    names, definition = ["fail", "mend", "cover", "effect"], network._source.definition
+    histories = sound_histories(network, table, Layout.of(layout))
+    together = Likelihood(definition, histories, False, None)(definition.parameters, names)
+    monkeypatch.setattr("sojourn.engines.batch.batch.MAX_STATES", 0)
+    assert together == pytest.approx(
+        Likelihood(definition, histories, False, None)(definition.parameters, names), abs=1e-8
+    )
+
+
+def test_counting_agrees_with_inference_on_complete_records():
+    network = sojourn.Network(MODEL["nodes"], parameters=MODEL["parameters"])
+    table = sojourn.simulate(network, 30, 5, rng=1).to_pandas()
+    fit = sojourn.fit(network, table, fixed=["effect", "load"], start="model")
+    study = sojourn.Study({**fit.network.to_dict(), "queries": {"fit": {"log_likelihood": True, "sensitivity": "all"}}})
+    totals = sojourn.run_fleet(study, table).groupby("derivative").value.sum()
+    assert totals[""] == pytest.approx(fit.log_likelihood)
+    assert totals[["fail", "mend", "cover"]].to_numpy() == pytest.approx(0, abs=1e-5)
+
+
+LOG = pd.DataFrame({"id": list("aaaabb"), "time": [0, 2, 3, 7, 0, 4], "X": ["well", "ill", "well", "ill", "well", "well"]})
+
+
+def test_closed_forms_priors_and_bounds():
+    fit = sojourn.fit(illness(), LOG, priors={"recover": "gamma(2, 4)"})
+    assert fit.parameters["sicken"][:2] == pytest.approx((2 / 10, math.sqrt(2) / 10))
+    assert fit.parameters["recover"][:2] == pytest.approx((3 / 5, math.sqrt(3) / 5))
+    never = fit.parameters["die"]
+    assert (never.value, never.low, never.high) == pytest.approx((0, 0, 1.920729), rel=1e-4)
+    assert "bound" in never.note
+
+
+def test_what_cannot_be_identified_is_said():
+    fit = sojourn.fit(illness(" * twin", twin=2), LOG)
+    assert "combination with twin" in fit.parameters["sicken"].note
+    assert fit.to_json()["parameters"]["twin"]["error"] is None
+    assert fit.parameters["sicken"].value * fit.parameters["twin"].value == pytest.approx(0.2)
+    assert fit.parameters["recover"][:2] == pytest.approx((1, 1))
+    assert "nothing" in sojourn.fit(illness(), LOG[LOG.id == "b"]).parameters["die"].note
+
+
+def test_shares_of_a_table_may_reach_zero():
+    kinds = immediate(list("abc"), case({"a": "p", "b": "q", "c": "1 - p - q"}))
+    network = sojourn.Network({"Kind": kinds}, parameters={"p": 0.2, "q": 0.2})
+    fit = sojourn.fit(network, pd.DataFrame({"id": range(8), "time": 0, "Kind": list("aaaaaabb")}))
+    assert fit.parameters["p"][:2] == pytest.approx((0.75, math.sqrt(0.75 * 0.25 / 8)), rel=1e-4)
+
+
+@pytest.mark.parametrize("visits", [False, True])
+def test_a_record_that_the_model_cannot_explain_is_named(visits):
+    table = pd.concat([LOG, pd.DataFrame({"id": "c", "time": [0, 1, 2, 3], "X": ["well", "ill", "dead", "well"]})])
+    with pytest.raises(sojourn.InputError, match="unit c, row 9: "):
+        sojourn.fit(illness(), table, visits=visits)
+
+
+def ring(scale):
+    def node(before, after):
+        push = f"{scale} * (1 + 2 * count({before} == on) + count({after} == off))"
+        return delayed(["off", "on"], rate("off", "on", push), rate("on", "off", 2 * scale))
+
+    return sojourn.Network({f"N{i}": node(f"N{(i - 1) % 5}", f"N{(i + 1) % 5}") for i in range(5)})
+
+
+@pytest.mark.parametrize(("method", "scale"), [("bic", 1), ("bayes", 1e-6), ("tests", 1e-6)])
+def test_every_arc_is_found(method, scale):
+    paths = sojourn.CompleteRecords(sojourn.simulate(ring(scale), 200 / scale, 20, rng=0))
+    learned = sojourn.learn(paths, method=method)
+    assert set(learned.arcs) == set(learned.network.graph().edges) == set(ring(1).graph().edges)
+    rising = learned.rates.query("node == 'N1' and to == 'on'")
+    assert (abs(rising.rate - scale * np.array([2, 1, 4, 3])) < 4 * rising.error).all()
+    steered = sojourn.learn(paths, method=method, required=[("N2", "N0")], forbidden=[("*", "N1")], max_parents=2)
+    assert steered.parents["N0"] == ["N2", "N4"]
+    assert steered.parents["N1"] == []
+
+
+def test_learnt_rates_are_jumps_over_time():
+    assert sojourn.learn(LOG).rates.set_index("from").rate.to_dict() == {"ill": 1, "well": 0.2}
+    assert sojourn.learn(LOG, prior=(1, 10)).rates.set_index("from").rate.to_dict() == {"ill": 2 / 11, "well": 0.15}
+
+
+def test_a_class_node_makes_a_classifier():
+    nodes = {
+        "Kind": immediate(["calm", "busy"], case({"calm": 0.6, "busy": 0.4})),
+        "A": delayed(list("xy"), rate("x", "y", "1 + 3 * count(Kind == busy)"), rate("y", "x", 2)),
+        "B": delayed(list("xy"), rate("x", "y", "1 + 4 * count(Kind == busy and A == y)"), rate("y", "x", 3)),
+    }
+    training, test = (sojourn.simulate(sojourn.Network(nodes), 8, 150, rng=seed).to_pandas("wide") for seed in (0, 1))
+    learned = sojourn.learn(training, prior=(1, 1))
+    assert set(learned.arcs) == {("Kind", "A"), ("Kind", "B"), ("A", "B")}
+    chances = sojourn.classify(learned.network, test, "Kind")
+    assert (chances.idxmax(axis=1).to_numpy() == test.groupby("id").Kind.first().to_numpy()).mean() > 0.95
+    study = sojourn.Study({**learned.network.to_dict(), "queries": {"kind": {"probability": "Kind == busy", "at": 0}}})
+    inferred = sojourn.run_fleet(study, test.drop(columns="Kind")).value.to_numpy()
+    assert chances["busy"].to_numpy() == pytest.approx(inferred, rel=1e-9)
+    partly = sojourn.classify(learned.network, test.drop(columns="A"), "Kind")
+    assert 0.7 < (partly.idxmax(axis=1) == chances.idxmax(axis=1)).mean() < 1
+
+
+def test_the_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    illness().save("model.yaml")
+    LOG.to_csv("log.csv", index=False)
+
+    def run(line):
+        return CliRunner().invoke(main, line.split())
+
+    printed = json.loads(run("fit model.yaml log.csv --fix die --json -o fitted.yaml --plot fit.svg").stdout)
+    assert printed["parameters"]["sicken"]["value"] == sojourn.load("fitted.yaml").parameters["sicken"]
+    assert "Prevalence of X" in (tmp_path / "fit.svg").read_text()
+    assert run("fit model.yaml log.csv -o model.yaml").exit_code == 2
+    assert json.loads(run("learn log.csv --json -o learnt.yaml").stdout)["rates"][0]["jumps"] == 1
+    assert sojourn.load("learnt.yaml").states == {"X": ("ill", "well")}
