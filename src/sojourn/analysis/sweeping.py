@@ -2,8 +2,9 @@
 
 import math
 import threading
+import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,8 @@ from sojourn.queries.questions import MAX_ANSWER_SIZE
 
 PIECES_PER_WORKER = 16
 MAX_PIECE = 250
+WORTH_THREADS = 0.02
+"""Seconds for each answer. The first piece is not timed, since it explores the states."""
 
 _worker = threading.local()
 """Each worker keeps its own copy of the study, and so its explored states, from one piece to the next."""
@@ -33,7 +36,8 @@ _worker = threading.local()
 
 class _Job(NamedTuple):
     key: str
-    document: dict[str, Any]
+    study: Study | dict[str, Any]
+    """Other processes get the document, which they read only once."""
     queries: list[str]
     parameters: list[str]
     options: dict[str, Any]
@@ -62,7 +66,7 @@ def sweep(
     draws, rng
         The same draws serve every point of the grid. Without `rng`, they follow the study's seed if it has one.
     executor
-        Where the runs go; by default, threads.
+        Where the runs go; by default, threads, unless the runs are too short to gain from them.
     options
         Those of `Study.belief`.
     """
@@ -89,7 +93,7 @@ def sweep(
         *(v[places[-1]] for v in drawn.values()),
     ]
     pieces = min(runs, max(runs // MAX_PIECE, PIECES_PER_WORKER * parallel.workers(executor)))
-    job = _Job(uuid.uuid4().hex, study.to_dict(), names, [*grid, *drawn], options)
+    job = _Job(uuid.uuid4().hex, study.to_dict() if executor else study, names, [*grid, *drawn], options)
     answers = _gathered(job, np.array_split(np.stack(columns, axis=1), pieces), executor)
     return Sweep(grid, drawn, {name: _shaped(answer, shape) for name, answer in zip(names, answers, strict=True)})
 
@@ -112,7 +116,7 @@ def _gathered(job: _Job, pieces: list[Array], executor: Executor | None) -> list
     blocks = []
     try:
         with progress.shown():
-            for block in parallel.mapped(partial(_piece, job), pieces, executor):
+            for block in _solved(job, pieces, executor):
                 blocks.append(block)
                 progress.report("Sweeping", len(blocks), len(pieces))
     finally:
@@ -120,11 +124,24 @@ def _gathered(job: _Job, pieces: list[Array], executor: Executor | None) -> list
     return [_joined(answers) for answers in zip(*blocks, strict=True)]
 
 
+def _solved(job: _Job, pieces: list[Array], executor: Executor | None) -> Iterator[list[Answer]]:
+    """Short runs hold the interpreter's lock throughout, so threads would only slow them."""
+    solve, waiting = partial(_piece, job), iter(pieces)
+    if executor is None:
+        for i, piece in enumerate(waiting):
+            began = time.process_time()
+            yield solve(piece)
+            if i and time.process_time() - began > WORTH_THREADS * len(piece) * len(job.queries):
+                break
+    yield from parallel.mapped(solve, waiting, executor)
+
+
 def _piece(job: _Job, settings: Array) -> list[Answer]:
     """For each query, an answer whose value and error have a first axis for the runs."""
     if getattr(_worker, "key", None) != job.key:
-        study = Study(job.document)
-        vars(_worker).update(key=job.key, queries=study._queries, belief=study.belief(**job.options))
+        study = job.study if isinstance(job.study, Study) else Study(job.study)
+        belief = study.belief(**job.options)
+        vars(_worker).update(key=job.key, queries=study._queries, belief=belief._about(belief._definition))
     runs = [_run(job, dict(zip(job.parameters, row, strict=True))) for row in settings.tolist()]
     return [_joined(answers) for answers in zip(*runs, strict=True)]
 
@@ -147,7 +164,9 @@ def _run(job: _Job, values: dict[str, float]) -> list[Answer]:
             value, error = np.array([answer.value]), np.array([answer.error])
             answers.append(replace(answer, value=value, error=error, diagnostics={}))
     except InputError as failure:
-        raise InputError(*(Fault(fault.place, f"{where}: {fault.message}") for fault in failure.faults)) from None
+        raise InputError(
+            *(Fault(fault.place, f"{fault.message} (in the run {where})") for fault in failure.faults)
+        ) from None
     except ComputationError as failure:
         raise ComputationError(f"{where}: {failure}") from None
     return answers
