@@ -18,6 +18,8 @@ from sojourn.markov.generator import reachable
 from sojourn.markov.long_run import LongRun
 from sojourn.markov.numbers import EPS, Array, Estimate, Magnitudes, Scaled, Unsolved
 
+MARGIN = 4
+"""An iteration's error is itself an estimate, and a derivative may rest on the one entry where it falls short."""
 WORTH_CENTRING = 100
 """Expected visits to the most visited state."""
 
@@ -50,7 +52,7 @@ class Until:
                 found, slack = (part * reachable(self.rates.T.tocsr(), source) for part in (found, slack))
         else:
             found, relative, slack = self._times @ source, 16 * EPS * math.sqrt(self.states.size), 0.0
-        value[self.states], error[self.states] = found, 4 * relative * found + slack
+        value[self.states], error[self.states] = found, MARGIN * relative * found + slack
         return Estimate(value, error)
 
     @cached_property
@@ -97,7 +99,7 @@ class Settling:
             left, (value, error) = np.append(times.values, 0.0)[:, None], map(self._spread, worth, lost, (1.0, 0.0))
             sizes = self._spread(self.worth.value, np.zeros(1), 0.0)
             slack = times.slack * sizes.max(initial=1.0)
-            yield Factors(left, value, times.error, (left, error), (left, sizes), slack=slack).scaled(
+            yield Factors(left, value, MARGIN * times.error, (left, error), (left, sizes), slack=slack).scaled(
                 times.exponent, is_doubt
             )
 
@@ -169,7 +171,7 @@ class Potentials:
         sizes = columns(earned.value + due.value, lost=0.0)
         for limit, is_doubt in plain_parts(long_run.limit(start)):
             left, slack = columns(limit.values), limit.slack * sizes.max()
-            yield Factors(left, potential, limit.error, (left, error), (left, sizes), slack=slack).scaled(
+            yield Factors(left, potential, MARGIN * limit.error, (left, error), (left, sizes), slack=slack).scaled(
                 limit.exponent, is_doubt
             )
             if self.homes.size > 1 and not is_doubt:

@@ -78,10 +78,13 @@ def _curves(ax: Axes, axis: Axis, lines: Sequence[Array], labels: Sequence[str],
     x, order = np.unique(axis.labels, return_index=True)
     x, order = x[np.isfinite(x)], order[np.isfinite(x)]
     stack = np.array(lines)[:, order, :MAX_CURVES]
-    if calls_for_log(stack[len(lines) // 2]):
+    if x[0] > 0 and x[-1] > 50 * x[0] and x[1] < x[-1] / x.size:
+        ax.set_xscale("log")
+    elif not x[0] and is_geometric(x):
+        ax.set_xscale("symlog", linthresh=x[1])
+    power_law = ax.get_xscale() == "log" and stack.max() > 50 * stack.min() > 0
+    if power_law or calls_for_log(stack[len(lines) // 2]):
         ax.set_yscale("log", nonpositive="mask")
-    if x[0] >= 0 and (is_geometric(x) or (x[0] > 0 and x[-1] > 50 * x[0] and x[1] < x[-1] / x.size)):
-        ax.set_xscale("log") if x[0] else ax.set_xscale("symlog", linthresh=x[1])
     stack = np.where(np.isfinite(stack), stack, np.nan)
     for column, label in enumerate(labels[:MAX_CURVES]):
         color, pairs = f"C{column}", range(len(lines) // 2)
@@ -91,7 +94,7 @@ def _curves(ax: Axes, axis: Axis, lines: Sequence[Array], labels: Sequence[str],
             ax.plot(x, stack[len(lines) // 2, :, column], color=color, marker=marker, label=text or None)
         for i in pairs:
             span = f"{levels[i]:g}% to {levels[-1 - i]:g}%"
-            named = plain(f"{label} {span}".strip(), 36, lines=2) if not (column and len(lines) % 2) else None
+            named = span if len(lines) % 2 else plain(f"{label} {span}".strip(), 36, lines=2)
             ax.fill_between(
                 x, stack[i, :, column], stack[-1 - i, :, column], color=color, alpha=0.2, linewidth=0, label=named
             )

@@ -19,7 +19,7 @@ from sojourn.errors import ComputationError
 from sojourn.evidence.actions import Action
 from sojourn.evidence.timeline import Stretch
 from sojourn.markov.flux import SIGNS
-from sojourn.markov.numbers import Array, Underflow, Wide
+from sojourn.markov.numbers import NEGLIGIBLE, Array, Underflow, Wide
 from sojourn.markov.operators import Column, Identity, Part, assemble
 from sojourn.markov.potentials import Potentials
 from sojourn.model.expressions import ALWAYS, ONE, negation
@@ -98,11 +98,15 @@ class Gradients:
                     parameters = self.posterior.moments[self.posterior.index(time)].stretch.parameters
                     return measure.condition.evaluate(space.columns, parameters)
 
-                return lambda time, value, _: self._chance(holds(time), time, measure.past, value)
+                return lambda time, *answer: self._chance(holds(time), time, measure.past, *answer)
             case Distribution():
                 labels = joint_labels(self.model, space, measure.of)
-                return lambda time, values, _: np.stack(
-                    [self._chance(labels == i, time, measure.past, value) for i, value in enumerate(values)], axis=1
+                return lambda time, *answers: np.stack(
+                    [
+                        self._chance(labels == i, time, measure.past, *answer)
+                        for i, answer in enumerate(zip(*answers, strict=True))
+                    ],
+                    axis=1,
                 )
             case Mean():
                 return lambda time, *_: self._by_sign(measure.terms, partial(self._accrual, measure, time))
@@ -123,9 +127,12 @@ class Gradients:
     def passage(self, measure: FirstPassage) -> Paired[Any]:
         return Paired(self._given(None), Passage(self.posterior, measure.start, measure.condition))
 
-    def _chance(self, holds: Array, time: float, past: bool, value: float) -> Array:
-        """Near 1, the digits are in the chance of the opposite."""
-        return SIGNS * self.expectation(~holds, time, past) if value > 0.5 else self.expectation(holds, time, past)
+    def _chance(self, holds: Array, time: float, past: bool, value: float, error: float) -> Array:
+        """The digits are in the less likely side, unless that has died out so far that leaps could not follow it."""
+        died_out = self.chain.method.leapt and (value == 1 or 0 < value + error < NEGLIGIBLE)
+        if (value > 0.5) != bool(died_out):
+            return SIGNS * self.expectation(~holds, time, past)
+        return self.expectation(holds, time, past)
 
     def expectation(self, weights: Array, time: float, past: bool) -> Array:
         """Of fixed weights, none negative, which broadcast against the space's columns."""
