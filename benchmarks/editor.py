@@ -23,6 +23,10 @@ HELPERS = """
         find(`[aria-label="${label}"]`).value = value;
         find(`[aria-label="${label}"]`).dispatchEvent(new Event("input"));
     };
+    const nudge = () => {
+        const field = find('[aria-label^="Value of"]');
+        type(field.ariaLabel, (field.value * 1.01).toPrecision(4));
+    };
     const point = (target, kind, at) =>
         target.dispatchEvent(new PointerEvent(kind, {bubbles: true, clientX: 300 + at, clientY: 200 + at}));
     const timed = async (work) => {
@@ -40,8 +44,8 @@ HELPERS = """
     };
 """
 ACTS = {
-    "answer": "timed(() => until(() => find('.status.good'), type('Value of failure', `1.${turn}1e-6`)))",
-    "key": "timed(() => painted(type('Value of failure', `1.${turn}1e-6`)))",
+    "answer": "timed(() => until(() => find('.status.good'), nudge()))",
+    "key": "timed(() => painted(nudge()))",
     "drag": "dragged(find('.node'))",
     "pan": "dragged(find('.canvas'))",
     "slider": "timed(() => painted(type('Time slider', 10 * turn)))",
@@ -51,10 +55,11 @@ ACTS = {
 def rows(seeds):
     import sojourn
 
-    spare, fleet = sojourn.example("spare").to_dict(), _fleet(100)
+    spare, drug, fleet = sojourn.example("spare").to_dict(), sojourn.example("drug").to_dict(), _fleet(100)
     for what, study, tab, act, seconds in [
         ("warm spare: from an edit to all its answers on the canvas", spare, "Model", "answer", 0.2),
         ("warm spare: from an edit to all its curves", spare, "Answers", "answer", 0.2),
+        ("drug network, 864 states: from an edit to all its answers", drug, "Model", "answer", None),
         ("300 nodes: a frame of dragging a node", fleet, "Model", "drag", FRAME),
         ("300 nodes: a frame of panning", fleet, "Model", "pan", FRAME),
         ("300 nodes: a step of the time slider", fleet, "Model", "slider", 0.1),

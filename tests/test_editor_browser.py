@@ -12,6 +12,7 @@ from served import CHROMIUM, browsing, serving
 import sojourn
 from sojourn import editing
 from sojourn.cli.main import main
+from sojourn.editor.server import USUAL_PORTS
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="the editor's browser tests need chromium on the PATH")
 
@@ -36,11 +37,17 @@ class User:
     def field(self, label):
         return self.page.get_by_label(label, exact=True)
 
+    def waits(self):
+        """Until no reply can move things under the pointer."""
+        self.page.wait_for_selector('main[aria-busy="false"]')
+
     def node(self, name):
+        self.waits()
         return self.field(f"Node {name}")
 
     def click(self, *names):
         for name in names:
+            self.waits()
             self.button(name).click()
 
     def enter(self, label, text):
@@ -91,6 +98,7 @@ class User:
 
     def mark(self, node, start, end=None):
         """At shares of the timeline."""
+        self.waits()
         lane = self.field(f"Lane of {node}")
         lane.scroll_into_view_if_needed()
         first, last = ({"x": lane.bounding_box()["width"] * share, "y": 14} for share in (start, end or start))
@@ -243,8 +251,19 @@ def test_every_kind_of_evidence_is_marked_and_drawn_distinctly(user):
     assert [(float(seen["at"]), seen["is"]) for seen in evidence[8:]] == [(9, "b"), (10, "c")]
 
 
+def test_marks_are_moved_and_those_that_coincide_are_all_within_reach(user):
+    user.open("twins.yaml", SPARE.replace("at: 200000, is: down", "at: 100000, is_not: down"))
+    user.waits()
+    for kind in ("is", "is_not"):
+        user.page.locator(".mark").click()
+        expect(user.field("Kind")).to_have_value(kind)
+    user.page.locator(".mark").drag_to(user.field("Lane of SYS"))
+    assert [seen["at"] for seen in editing.parse(user.saved("twins.yaml"))["evidence"]] == ["100000", "250000"]
+
+
 def test_impossible_evidence_is_shown_at_its_mark(user):
     user.open("impossible.yaml", SPARE.replace("at: 200000", "at: 0"))
+    user.waits()
     user.page.locator(".mark.faulty").click()
     expect(user.page.locator("aside")).to_contain_text("'SYS is down at 0' is impossible")
 
@@ -261,6 +280,7 @@ def test_every_kind_of_query_and_a_what_if(user):
         user.field("Kind of query").select_option(label=kind)
         expect(user.page.locator(".query .outcome:not(.stale) .badge")).to_have_text("exact")
     user.field("Kind of query").select_option("time_until")
+    user.waits()
     user.field("sensitivity").check()
     expect(user.page.locator(".tornado")).to_contain_text("wear-1%")
     user.click("Parameters")
@@ -279,7 +299,7 @@ def test_a_long_run_shows_its_plan_and_can_be_cancelled(user):
     }
     user.open("long.yaml", json.dumps(endless))
     expect(user.field("Progress")).to_contain_text("[simulation]")
-    user.click("Cancel")
+    user.button("Cancel").click()
     expect(user.button("Compute")).to_be_visible()
     user.open_spare("after.yaml")
 
@@ -323,7 +343,7 @@ def test_edits_outlive_the_server_and_the_tab(context, tmp_path):
     user.sees("Your edits are kept in this browser")
     assert json.loads(user.download("Download a copy"))["parameters"]["takeover"] == "0.5"
     user.page.close()
-    with serving(tmp_path, "spare.yaml", port=None) as second:
+    with serving(tmp_path, "spare.yaml", port=None if first.port in USUAL_PORTS else first.port) as second:
         user.visit(second)
         user.sees("unsaved edits from last time")
         assert user.saved("spare.yaml") == SPARE.replace("0.01", "0.02").replace("0.99", "0.5")

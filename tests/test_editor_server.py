@@ -174,20 +174,27 @@ def test_a_failed_save_leaves_the_file_whole(editor, monkeypatch):
     assert path.read_text() == SPARE
 
 
-def test_a_job_stops_when_its_reader_leaves(editor):
-    endless = editing.parse(SPARE) | {"engine": "simulation", "tolerance": "1e-9"}
-    quick, slow = {"probability": "A == up", "at": "0"}, {"transitions": "A", "during": ["0", "500000"]}
-    for turn in range(workers.COUNT + 1):  # The last would wait for ever if the others kept their workers.
-        message = {"path": "", "document": endless, "revision": str(turn), "questions": [quick, slow], "glances": 0}
-        with send(editor, "/job/ask", message, Connection="close") as lines:
-            assert lines.readline()
+def start_endless_job(editor):
+    questions = [{"probability": "A == up", "at": {"from": "0", "to": "1e6", "points": "20000"}}] * 20_000
+    message = {"path": "", "document": editing.parse(SPARE), "revision": "", "questions": questions, "glances": 0}
+    lines = send(editor, "/job/ask", message, Connection="close")
+    assert lines.readline()
+    return lines
 
 
-def test_a_dead_worker_is_reported_and_replaced(editor):
+@pytest.mark.parametrize("grace", [100, 0], ids=["when asked", "by force"])
+def test_a_job_stops_when_its_reader_leaves(editor, monkeypatch, grace):
+    monkeypatch.setattr(workers, "GRACE_SECONDS", grace)
+    for _ in range(workers.COUNT + 1):  # The last would never start if the others kept their workers.
+        start_endless_job(editor).close()
+
+
+def test_a_dead_worker_is_reported_and_replaced(tmp_path):
     question = {"questions": [{"probability": "A == up", "at": "500000"}], "glances": 0}
-    assert "answer" in job(editor, "ask", editing.parse(SPARE), **question)[-1]
-    last_to_work = editor.workers.idle._queue[-1]
-    psutil.Process(last_to_work.pid).kill()
-    replies = [job(editor, "ask", editing.parse(SPARE), **question)[-1] for _ in range(3)]
-    assert any("stopped unexpectedly" in reply.get("failure", "") for reply in replies)
+    with serving(tmp_path) as editor:
+        with start_endless_job(editor) as lines:
+            for process in list(editor.workers.processes):
+                psutil.Process(process.pid).kill()
+            assert b"stopped unexpectedly" in lines.read()
+        replies = [job(editor, "ask", editing.parse(SPARE), **question)[-1] for _ in range(workers.COUNT + 1)]
     assert replies[-1]["answer"]["value"] == [pytest.approx(0.521174, abs=1e-6)]

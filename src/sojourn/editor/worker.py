@@ -83,7 +83,7 @@ class Worker:
 
 
 def main() -> None:
-    output = os.fdopen(os.dup(1), "w")
+    output = os.fdopen(os.dup(1), "w", newline="\n")
     os.dup2(2, 1)  # Whatever a library prints must not be read as a result.
     worker = Worker(Folder(Path(sys.argv[1])), output)
     threading.Thread(target=worker.listen, daemon=True).start()

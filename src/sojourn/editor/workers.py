@@ -13,6 +13,7 @@ COUNT = 2
 """One for the answers, and one so that a plan, a download or the next edit need not wait for it."""
 GRACE_SECONDS = 1.0
 MAX_RESULT_BYTES = 2**28
+END = b"\n"
 DIED = json.dumps({"failure": "the computation stopped unexpectedly, perhaps for want of memory"}).encode() + b"\n"
 
 
@@ -42,12 +43,12 @@ class Workers:
         line = b""
         try:
             process.stdin.write(json.dumps(request).encode() + b"\n")
-            while (line := await process.stdout.readline()).strip():
+            while (line := await process.stdout.readline()) != END and line.endswith(END):
                 yield line
-            if not line:
+            if line != END:
                 yield DIED
         finally:
-            if line.isspace():
+            if line == END:
                 self.idle.put_nowait(process)
             else:
                 self.in_background(self.recover(process))
@@ -86,6 +87,6 @@ class Workers:
 async def _finishes(process: Process) -> bool:
     """Reads up to the empty line that ends a job. False if the process ends first."""
     assert process.stdout
-    while (line := await process.stdout.readline()).strip():
+    while (line := await process.stdout.readline()) not in (END, b""):
         pass
     return bool(line)

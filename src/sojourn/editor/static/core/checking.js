@@ -4,6 +4,10 @@ import { call } from "./server.js";
 import { messageOf, onChange, state, update } from "./state.js";
 import { meaning, problem } from "./study.js";
 
+let waiting = 0;
+
+export const isWaiting = () => waiting > 0;
+
 /** Runs `work` whenever `subject` is something new, one at a time, so that fast typing queues nothing.
  * @template T @param {() => T | null} subject @param {(subject: T) => Promise<void>} work */
 export function follow(subject, work) {
@@ -16,8 +20,10 @@ export function follow(subject, work) {
     last = now;
     if (now === null) return;
     busy = true;
+    waiting += 1;
     await work(now).catch((error) => state.offline || update({ notice: { text: messageOf(error), bad: true } }));
     busy = false;
+    waiting -= 1;
     update({});
   });
 }

@@ -1,5 +1,6 @@
 // The page: a bar, and under it the tab in view.
 
+import { isWaiting } from "../core/checking.js";
 import { isDirty, travel } from "../core/edits.js";
 import { fileName, open, save } from "../core/files.js";
 import { state, update } from "../core/state.js";
@@ -32,12 +33,19 @@ function bar() {
   const flat = { class: "flat" };
   return h(
     "header",
-    { class: "bar top" },
-    h("img", { src: "icon.svg", alt: "Sojourn", width: 24, height: 24 }),
-    h("h1", { title: state.path }, fileName()),
-    isDirty() && h("span", { class: "badge" }, "unsaved"),
-    div("grow"),
-    switcher(Object.keys(TABS), state.tab, (tab) => update({ tab }), "tabs"),
+    { class: "bar" },
+    div(
+      "row file",
+      h("img", { src: "icon.svg", alt: "Sojourn", width: 24, height: 24 }),
+      h("h1", { title: state.path }, fileName()),
+      isDirty() && h("span", { class: "badge" }, "unsaved"),
+    ),
+    switcher(
+      Object.keys(TABS),
+      state.tab,
+      (tab) => update({ tab, ...(tab === "Answers" && !state.picked && { panel: "Parameters" }) }),
+      "tabs",
+    ),
     div("grow"),
     status(),
     button("Undo", () => travel("undo"), { icon: "undo", bare: true, disabled: !state.undo.length }),
@@ -61,7 +69,12 @@ export function App() {
   return [
     bar(),
     banners(),
-    h("main", null, state.doc || state.tab === "Text" ? TABS[state.tab]() : unreadable, progress()),
+    h(
+      "main",
+      { "aria-busy": isWaiting() || !!state.running },
+      state.doc || state.tab === "Text" ? TABS[state.tab]() : unreadable,
+      progress(),
+    ),
     notice(),
     dialogs(),
   ];

@@ -98,7 +98,10 @@ export class Canvas extends Component {
       for (const column of [-0.5, 0.5, -1.5, 1.5].filter(
         (column) => Math.abs(column) * 500 * camera.zoom < width - WIDTH || column === -0.5,
       )) {
-        const point = /** @type {Point} */ ([x + 250 * column, y - 60 + 160 * row]);
+        const point = /** @type {Point} */ ([
+          250 * (Math.round(x / 250) + column),
+          160 * (Math.round(y / 160) + row) - 60,
+        ]);
         const isClear = (/** @type {[string, Point]} */ [name, other]) =>
           Math.abs(other[0] - point[0]) > WIDTH + 20 || Math.abs(other[1] - point[1]) > sizeOf(name)[1] / 2 + 60;
         if ([...positions()].every(isClear)) return point;

@@ -15,7 +15,7 @@ import { button, div, hue, icon, memo, menu, switcher, track, typed } from "./pa
 const GRAIN = 1 / 1000;
 
 /** @typedef {{kind: "evidence" | "actions", index: number, shape: string, start: number, end: number | null,
- *   words: string, colour: string, faulty: boolean}} Mark */
+ *   words: string, colour: string, faulty: boolean, twins: number[]}} Mark `twins` are the entries at the very same times. */
 
 /** @param {number} share */
 const percent = (share) => `${100 * clamp(share, 0, 1)}%`;
@@ -30,13 +30,20 @@ const lanes = derived(
     for (const [index, seen] of observations().entries()) {
       const [node, [start, end = null]] = [asText(seen.get("node")), timesOf(seen)];
       const state = statesOf(node).indexOf(asText(seen.get("is") ?? seen.get("is_not") ?? seen.get("to")));
-      const look = { shape: kindOf(seen), words: caption(seen), colour: state < 0 ? "plain" : hue(state) };
+      const look = { twins: [], shape: kindOf(seen), words: caption(seen), colour: state < 0 ? "plain" : hue(state) };
       all.get(node)?.push({ kind: "evidence", index, start, end, ...look, faulty: faulty.has(`evidence[${index}]`) });
     }
     for (const [index, action] of asList(get("actions")).map(asFields).entries()) {
       const words = [...asFields(action.get("do")).keys(), ...asFields(action.get("set")).keys()].join(", ");
-      const look = { shape: "action", words, colour: "plain", faulty: faulty.has(`actions[${index}]`) };
+      const look = { twins: [], shape: "action", words, colour: "plain", faulty: faulty.has(`actions[${index}]`) };
       for (const start of timesOf(action)) all.get(null)?.push({ kind: "actions", index, start, end: null, ...look });
+    }
+    for (const marks of all.values()) {
+      for (const group of Map.groupBy(marks, ({ start, end }) => `${start} ${end}`).values()) {
+        const twins = group.map(({ index }) => index);
+        const faulty = group.some((mark) => mark.faulty);
+        for (const mark of group) Object.assign(mark, { twins, faulty });
+      }
     }
     return all;
   },
@@ -48,8 +55,15 @@ function shareIn(lane) {
   return (event) => (event.clientX - left) / width;
 }
 
+/** Of marks that cover one another, each click selects the next. @param {Mark} mark */
+function select({ kind, index, twins }) {
+  const current = state.picked?.kind === kind ? twins.indexOf(state.picked.index) : -1;
+  pick({ kind, index: current < 0 ? index : twins[(current + 1) % twins.length] });
+}
+
 /** A click selects the mark, and a drag moves it or one of its ends. @param {PointerEvent} press @param {Mark} mark */
-function grab(press, { kind, index, start, end }) {
+function grab(press, mark) {
+  const { kind, index, start, end } = mark;
   const target = /** @type {HTMLElement} */ (press.target);
   const share = shareIn(/** @type {Element} */ (target.closest(".lane")));
   const movable = kind === "evidence" ? !isTabled() : typeof get(kind, index, "at") === "string";
@@ -66,12 +80,13 @@ function grab(press, { kind, index, start, end }) {
       `drag ${press.timeStamp}`,
     );
   };
-  track(press, move, () => pick({ kind, index }));
+  track(press, move, (_, moved) => (moved ? pick({ kind, index }) : select(mark)));
 }
 
 /** @param {Mark} mark @param {boolean} picked @param {number} room The share of the lane that is free for a caption; negative if that is before the mark. */
 function drawn(mark, picked, room) {
-  const { kind, index, shape, start, end, words, colour, faulty } = mark;
+  const { shape, start, end, colour, faulty, twins } = mark;
+  const words = mark.words + (twins.length > 1 ? ` (+${twins.length - 1})` : "");
   const width = end === null ? undefined : percent(Math.min(shareOf(end), 1) - Math.max(shareOf(start), 0));
   const label = `${KINDS.get(shape) ?? "Action"}: ${words}, ${end === null ? `at ${start}` : `from ${start} to ${end}`}`;
   const look = ["mark", shape, colour, end === null ? "point" : "interval", picked && "picked", faulty && "faulty"];
@@ -84,7 +99,7 @@ function drawn(mark, picked, room) {
       title: label,
       "aria-label": label,
       onPointerDown: (/** @type {PointerEvent} */ event) => grab(event, mark),
-      onClick: () => pick({ kind, index }),
+      onClick: (/** @type {MouseEvent} */ event) => event.detail === 0 && select(mark), // From the keyboard.
     },
     glyphIcon(shape),
     Math.abs(room) > 0.04 &&
@@ -117,7 +132,10 @@ const Lane = memo(
   /** @param {{node: string | null, marks: Mark[], picked: number, lit: boolean, from: number, to: number,
    *   sweep: Point | null, onSweep: (node: string | null, event: PointerEvent) => void}} properties */
   ({ node, marks, picked, lit, from, to, sweep, onSweep }) => {
-    const visible = marks.filter(({ start, end }) => start <= to && (end ?? start) >= from);
+    const visible = marks.filter(
+      ({ start, end, index, twins }) =>
+        start <= to && (end ?? start) >= from && index === (twins.includes(picked) ? picked : twins[0]),
+    );
     const spot = (/** @type {Mark} */ mark) =>
       mark.index === picked
         ? `picked ${mark.start}`
