@@ -155,3 +155,15 @@ def test_sample_paths_agree_with_the_closed_form(count, until, during):
     truth = sojourn.isolate(network, "C", during=during).matrix.value
     assert np.all(abs(estimate.value - truth) <= 4 * estimate.error)
     assert np.all(estimate.error[truth != 0] < 0.06 * abs(truth[truth != 0]))
+
+
+def test_distant_ancestors_are_left_out_only_if_they_do_not_matter():
+    """Each node copies the one before almost at once, so the first one's long run reaches the last."""
+    nodes = {"C0": flipping(0.001, 0.009)}
+    for i in range(1, 30):
+        nodes[f"C{i}"] = flipping(f"100 * count(C{i - 1} == b)", f"100 * count(C{i - 1} == a)")
+    (_, up), (down, _) = sojourn.isolate(Network(nodes), "C29", method="iterate", subnetwork_states=8).matrix.value
+    assert up / (up + down) == pytest.approx(0.1)
+    ring = Network(coupled_ring(400, random.Random(2)), parameters={"push": 0.5})
+    (cycle,) = sojourn.isolate(ring, "N0", method="iterate", subnetwork_states=8).convergence
+    assert len(cycle.nodes) < 100

@@ -11,7 +11,7 @@ from random_studies import random_study
 
 import sojourn
 from sojourn import Evidence, Network, delayed, rate
-from sojourn.engines.isolation import engine, messages, top_down
+from sojourn.engines.isolation import engine, messages, patches, top_down
 from sojourn.markov import threads
 
 
@@ -165,3 +165,19 @@ def test_a_gate_that_is_too_wide_is_refused_unless_its_inputs_are_independent():
         Network(nodes, parameters={"push": 1}).given(engine="isolation").probability(condition, at=1)
     apart = Network({name: delayed(["a", "b"], rate("a", "b", 1)) for name in nodes})
     assert_within_its_error(*(belief.probability(condition, at=1) for belief in both(apart)))
+
+
+def test_patches_give_the_answers_and_refusals_of_the_whole_network(monkeypatch):
+    draws = random.Random(6)
+    network = Network(coupled_ring(100, draws), parameters={"push": 1})
+    seen = [{"node": f"N{i}", "at": draws.uniform(0.2, 1), "is": draws.choice("ab")} for i in range(0, 100, 2)]
+
+    def answers(seen):
+        belief = network.given(Evidence(seen), engine="isolation", tolerance=1e-3)
+        return [belief.probability(f"N{i} == b", at=0.5).value for i in (1, 15, 23, 61)]
+
+    in_patches = answers(seen)
+    with pytest.raises(sojourn.InputError, match=r"N80 is . at 0\.1' is impossible"):
+        answers(seen + [{"node": f"N{i}", "at": t, "is": s} for i, t in ((40, 0.3), (80, 0.1)) for s in "ab"])
+    monkeypatch.setattr(patches, "FEW_TIMES", math.inf)
+    assert in_patches == pytest.approx(answers(seen), rel=1e-3) and in_patches != answers(seen)

@@ -20,7 +20,7 @@ from sojourn.engines.isolation.expectations import read
 from sojourn.engines.isolation.families import Units
 from sojourn.engines.isolation.grouping import Grouping
 from sojourn.engines.isolation.refining import Attempt, refined
-from sojourn.engines.isolation.top_down import Convergence, TopDown
+from sojourn.engines.isolation.top_down import FIRST_DEPTH, Convergence, TopDown
 from sojourn.errors import InputError, Place, listed, unknown
 from sojourn.model.nodes import Model
 from sojourn.queries.answers import Answer, Axis
@@ -190,7 +190,7 @@ def _iterated(network: Network, belief: Belief, name: str, limit: int | None) ->
     (model, parameters, _), options = network._source.definition, belief._options
     grouping, forever = Grouping(model, parameters, (), ()), np.array([math.inf])
     method, measure = (
-        TopDown(Units(grouping, parameters), grouping.units_of([name])),
+        TopDown(Units(grouping, parameters), grouping.units_of([name]), FIRST_DEPTH),
         Isolated(name, None, forever, Place()),
     )
     most, deadline = options.cluster_size or math.inf, time.monotonic() + options.time_limit

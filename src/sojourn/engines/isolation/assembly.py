@@ -5,12 +5,15 @@ unit has further slots for its jumps. Tables over few units combine into those o
 that the diagonals of a span add.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sojourn.markov.compiled import kernel
 from sojourn.markov.numbers import Array
+
+BY_STEP: Any = np.int64(-1)
+"""In place of a family. As a plain literal it would make numba compile `absorb` once more."""
 
 
 class Net(NamedTuple):
@@ -132,7 +135,7 @@ def slots_of(frame: Frame, scope: Array) -> Array:
 
 @kernel
 def absorb(net: Net, frame: Frame, rates: Array, table: Array, scope: Array, family: int) -> None:
-    """`table` is flat. A family's own has slots for its unit alone, and versions; with -1, it has a row a step."""
+    """`table` is flat. A family's own has versions, and slots for its unit alone. With `BY_STEP`, it is by step."""
     index, slots = places(net, frame, scope), slots_of(frame, scope if family < 0 else scope[:1])
     size, width = index.size, int(index[-1]) + 1
     for row, step in enumerate(frame.steps):
@@ -181,17 +184,17 @@ def own_rates(net: Net, frame: Frame, families: Array) -> Array:
 def absorb_messages(net: Net, frame: Frame, rates: Array, families: Array, units: Array) -> None:
     """What all other families than these have sent to these units."""
     for i, unit in enumerate(units):
-        own, count, none = 0, 0, np.int64(-1)
+        own, count = 0, 0
         for family in families:
             for link in range(net.scopes_at[family], net.scopes_at[family + 1]):
                 if net.scopes[link] == unit:
                     own, count = link, count + 1
         if count == 1:
-            absorb(net, frame, rates, net.received[net.messages_at[own] :], units[i : i + 1], none)
+            absorb(net, frame, rates, net.received[net.messages_at[own] :], units[i : i + 1], BY_STEP)
             continue
         for link in net.links[net.links_at[unit] : net.links_at[unit + 1]]:
             if not among(net.holders[link], families):
-                absorb(net, frame, rates, net.sent[net.messages_at[link] :], units[i : i + 1], none)
+                absorb(net, frame, rates, net.sent[net.messages_at[link] :], units[i : i + 1], BY_STEP)
 
 
 @kernel

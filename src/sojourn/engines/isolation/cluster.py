@@ -48,7 +48,9 @@ class Cluster:
         net = self.messages.net
         self.rates = assembly.own_rates(net, self.frame, np.array(self.within, np.int64))
         for families, kept in self.surroundings:
-            assembly.absorb(net, self.frame, self.rates, self.messages.isolated(families, kept), np.array(kept), -1)
+            assembly.absorb(
+                net, self.frame, self.rates, self.messages.isolated(families, kept), np.array(kept), assembly.BY_STEP
+            )
 
     def solve(self, measure: Finite, times: Array) -> Result:
         """`times` ascend. The error is that of the arithmetic alone."""

@@ -37,7 +37,7 @@ def rate_slopes(unit: Unit, name: str) -> Array:
 
 
 def scales(units: Iterable[Unit], names: Sequence[str], values: Sequence[float]) -> Array:
-    """The size of each parameter. For one that is 0, the least change that doubles a rate or chance, or else infinity."""
+    """The size of each parameter. For one that is 0, the change that doubles a rate or chance, if any, or inf."""
     found = {name: abs(value) or np.inf for name, value in zip(names, values, strict=True)}
     zeros = {name for name, size in found.items() if size == np.inf}
     for unit in units:

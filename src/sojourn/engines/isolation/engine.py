@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +17,7 @@ from sojourn.engines.isolation.expectations import read
 from sojourn.engines.isolation.families import Units
 from sojourn.engines.isolation.grouping import Grouping, components
 from sojourn.engines.isolation.refining import Attempt, refined
-from sojourn.engines.isolation.top_down import TopDown
+from sojourn.engines.isolation.top_down import FIRST_DEPTH, TopDown
 from sojourn.engines.isolation.units import TooWide
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, TooLarge
@@ -26,7 +26,7 @@ from sojourn.model.expressions import Values
 from sojourn.queries.questions import AtTimes, Isolated, Measure, Query, Reach, Total
 
 if TYPE_CHECKING:
-    from sojourn.engines.isolation.finite import FiniteTimes
+    from sojourn.engines.isolation.patches import Patches
 
 ONE_CLUSTER = 1024
 """With no more joint states than this, all that bears on a question is solved as one cluster from the start."""
@@ -68,7 +68,7 @@ class IsolationEngine:
         if all(self._is_small([part]) for part in parts):
             self._exact_engine(parts).check_evidence(parameters)
         else:
-            self._finite(parameters).check(deadline)
+            self._patches(parameters).check(deadline)
 
     def answer(self, query: Query) -> Reply:
         try:
@@ -117,10 +117,10 @@ class IsolationEngine:
 
         return self._exact.get(parts, make)
 
-    def _finite(self, parameters: Values) -> "FiniteTimes":
-        from sojourn.engines.isolation.finite import FiniteTimes
+    def _patches(self, parameters: Values) -> "Patches":
+        from sojourn.engines.isolation.patches import Patches
 
-        return self._recent.get(parameters, lambda: FiniteTimes(Units(self.grouping, parameters), self.behind))
+        return self._recent.get(parameters, lambda: Patches(Units(self.grouping, parameters), self.behind))
 
     def _require_method(self, query: Query) -> None:
         measure, lacking = query.measure, ""
@@ -151,19 +151,12 @@ class IsolationEngine:
         times, order = np.unique(asked, return_inverse=True) if asked.ndim else (asked[None], 0)
         results = []
         if (finite := times[times < math.inf]).size:
-            past = isinstance(measure, AtTimes) and measure.past
-            for some in finite[:, None] if past else [finite]:
-                attempts = self._finite(parameters).attempts(
-                    partial(read, self.model, measure, some),
-                    measure.nodes,
-                    some[-1],
-                    past,
-                    unseen,
-                    names,
-                    self.most_nodes,
-                    deadline,
-                )
-                results.append(refined(attempts, self.options.tolerance))
+            from sojourn.engines.isolation.finite import FiniteQuestion
+
+            # Each time of a filter has its own evidence.
+            for some in finite[:, None] if isinstance(measure, AtTimes) and measure.past and self.behind else [finite]:
+                question = FiniteQuestion(self._patches(parameters), query, some, unseen, self.options, deadline)
+                results.append(refined(question.attempts(), self.options.tolerance))
         if finite.size < times.size:
             results.append(refined(self._in_the_long_run(query, parameters, deadline), self.options.tolerance))
         value, error, _ = (np.concatenate(parts)[order] for parts in zip(*results, strict=True))
@@ -177,7 +170,8 @@ class IsolationEngine:
         final = reduce(Values.replacing, settings, parameters)
         grouping = self._recent.get("unobserved", lambda: Grouping(self.model, final, (), self.problem.actions))
         units = self._recent.get(("steady", final), lambda: Units(grouping, final))
-        method = TopDown(units, grouping.units_of(query.measure.nodes))
+        # Every ancestor has a derivative, however far away it is.
+        method = TopDown(units, grouping.units_of(query.measure.nodes), math.inf if query.sensitivity else FIRST_DEPTH)
         solve = steady.solver(method, query.sensitivity, {name for changed in settings for name in changed})
         for attempt in steady.limits(method, self.most_nodes, deadline):
             yield attempt._replace(result=read(self.model, query.measure, np.array([math.inf]), solve))

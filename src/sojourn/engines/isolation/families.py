@@ -50,18 +50,22 @@ class Units(dict[int, Unit]):
 class Family:
     """Its states run over the unit and then its parents, the last varying fastest."""
 
-    def __init__(self, units: Units, index: int, layered: bool = True) -> None:
+    def __init__(self, units: Units, index: int, layered: bool = True, alone: bool = False) -> None:
+        """If `alone`, it has no parents, and its matrices are averaged over theirs."""
+        self.alone = alone
         self.unit = unit = units[index]
-        self.scope = [index, *units.grouping.parents[index]]
+        self.scope = [index, *(() if alone else units.grouping.parents[index])]
         self.shape = tuple(units[member].size if layered else units[member].joint for member in self.scope)
         if math.prod(self.shape) > MAX_FAMILY_STATES:
             raise TooWide.of(units.grouping.names(self.scope))
         digits = dict(zip(self.scope[1:], np.indices(self.shape[1:], sparse=True), strict=True))
-        self.combination = np.broadcast_to(unit.combination(lambda name: units.column(digits, name)), self.shape[1:])
+        self.combination = np.broadcast_to(
+            0 if alone else unit.combination(lambda name: units.column(digits, name)), self.shape[1:]
+        )
 
     def tabled(self, matrices: Array, targets: Array) -> Array:
         """Matrices as rows over the family's states: the diagonal, and then a row for each row of `targets`."""
-        states = np.arange(self.shape[0])
+        states, matrices = np.arange(self.shape[0]), matrices.mean(axis=-3, keepdims=True) if self.alone else matrices
         entries = matrices[..., states, np.vstack([states, targets])]
         entries[..., 1:, :] *= targets != states
         return np.moveaxis(entries[..., self.combination.ravel(), :, :], -3, -1).reshape(*entries.shape[:-3], -1)

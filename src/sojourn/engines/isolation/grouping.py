@@ -55,6 +55,10 @@ class Grouping:
             for members in self.members
         ]
         self.parents = [sorted(self.units_of(names) - {unit}) for unit, names in enumerate(self.mentioned)]
+        self.children: list[list[int]] = [[] for _ in self.members]
+        for unit, parents in enumerate(self.parents):
+            for parent in parents:
+                self.children[parent].append(unit)
 
     def _tied(self, observations: Sequence[Observation]) -> Iterator[Names]:
         nodes = self.model.nodes

@@ -31,23 +31,34 @@ class Loops:
     """Each link that is not on a strongest way to the question closes one loop.
 
     `pace` is how fast a unit forgets its state. `slowest` is the least frequency that the question has time for.
+    Nothing is known beyond the `edge`, so it may bear on the question no more than `faintest`.
     """
 
     def __init__(
-        self, asked: Iterable[int], arcs: Callable[[int], Iterable[Arc]], pace: Callable[[int], float], slowest: float
+        self,
+        asked: Iterable[int],
+        arcs: Callable[[int], Iterable[Arc]],
+        pace: Callable[[int], float],
+        slowest: float,
+        edge: Collection[int] = (),
+        faintest: float = FAINTEST,
     ) -> None:
         self._pace: Callable[[int], float] = lambda unit: pace(unit) + slowest + TINY
         self._before: dict[int, int] = {}
         self._links: dict[int, dict[int, Arc]] = {}
         waiting = [(-1.0, unit, NOWHERE) for unit in sorted(asked)]
+        least = min(faintest, FAINTEST) if edge else FAINTEST
+        self._from_edge = 0.0
         while waiting:
             weight, unit, before = heapq.heappop(waiting)
             if unit not in self._before:
                 self._before[unit] = before
+                self._from_edge += -weight * (unit in edge)
                 self._links[unit] = {a.parent + a.child - unit: a for a in sorted(arcs(unit), key=self._carried)}
                 for other, arc in self._links[unit].items():
-                    if other not in self._before and -weight * self._carried(arc) > FAINTEST:
+                    if other not in self._before and -weight * self._carried(arc) > least:
                         heapq.heappush(waiting, (weight * self._carried(arc), other, unit))
+        self.reaches_edge = self._from_edge > faintest
         self._frequency = self._frequencies()
         self._loops = [
             self._loop(unit, other)
@@ -59,7 +70,7 @@ class Loops:
     def outlook(self, members: Collection[int]) -> Outlook:
         crossing = (arc for unit in members for other, arc in self._links.get(unit, {}).items() if other not in members)
         missed = sum(weight for units, weight in self._loops if not units.issubset(members))
-        return Outlook(EFFECT * missed, max(map(self._carried, crossing), default=0.0))
+        return Outlook(EFFECT * missed + self._from_edge, max(map(self._carried, crossing), default=0.0))
 
     def _carried(self, arc: Arc, frequency: float = 0.0) -> float:
         """A child lags behind its parent's own jumps, but follows slower swings more closely than that suggests."""
@@ -85,7 +96,8 @@ class Loops:
                 arcs.append(self._links[unit][before])
                 unit = before
         units = {unit for arc in arcs for unit in arc[:2]}
-        frequency = min(map(self._frequency.__getitem__, units))
+        sources = units.difference(arc.child for arc in arcs) or units
+        frequency = min(map(self._frequency.__getitem__, sources))
         return units, math.prod([self._carried(arc, frequency) for arc in arcs])
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import pairwise
@@ -19,6 +19,8 @@ from sojourn.engines.isolation.families import Family, Units, flattened, offsets
 from sojourn.engines.isolation.loops import Arc, arcs_into
 from sojourn.engines.isolation.refining import OutOfTime
 from sojourn.engines.isolation.schedule import Schedule
+from sojourn.engines.isolation.sweeping import MAX_DENSE
+from sojourn.engines.isolation.units import TooWide
 from sojourn.errors import ComputationError
 from sojourn.evidence.timeline import Stretch, Weigh, is_uncertain
 from sojourn.markov import threads
@@ -28,6 +30,9 @@ SETTLED = 1e-3
 """A relative change in the marginals. What is left of it shows in the change between cluster sizes."""
 UNDAMPED_ROUNDS, MAX_ROUNDS = 20, 400
 WORK_PER_ENTRY = 400
+MAX_WORK = 3e10
+"""Multiplications in one pass over a cluster, which cannot be interrupted."""
+STIFF_JUMPS = 1000
 KEPT_STEPS = 20_000
 WORK_PER_BATCH = 4e8
 """Multiplications between two looks at the clock."""
@@ -62,23 +67,38 @@ class Messages:
     """Covers time up to `horizon`, with no later evidence. Here units are numbered by their place in `units`."""
 
     def __init__(
-        self, units: Units, included: Sequence[int], horizon: float, deadline: float, pace: float | None = None
+        self, units: Units, whole: Collection[int], horizon: float, deadline: float, pace: float | None = None
     ) -> None:
-        self.units, self.included, self.horizon = units, included, horizon
+        """Parents of the `whole` units that are not among them come in with their rates averaged over their own."""
+        grouping, self.units, self.whole, self.horizon = units.grouping, units, whole, horizon
+        self.included = included = sorted(set(whole).union(*(grouping.parents[unit] for unit in whole)))
         self._deadline = deadline
         self.number = {unit: number for number, unit in enumerate(included)}
+        self.edge = {
+            unit: beyond
+            for unit in included
+            if (
+                beyond := [child for child in grouping.children[unit] if child not in whole]
+                + [unit] * (unit not in whole and bool(grouping.parents[unit]))
+            )
+        }
+        """For the units that lack some of their families, the units that those belong to."""
         self.families, flows = list[Family](), list[list[Array]]()
         for unit in included:
             progress.report("Tabling the nodes", len(flows), len(included))
             self._look_at_clock()
-            self.families.append(Family(units, unit))
+            self.families.append(Family(units, unit, alone=unit not in whole))
             flows.append(self._flows(unit))
-        self.pace = max(-float(matrices.min()) for each in flows for matrices in each) if pace is None else pace
+        self._fastest = {unit: -min(m.min() for m in each) for unit, each in zip(included, flows, strict=True)}
+        self.pace = float(max(self._fastest.values())) if pace is None else pace
+        self.is_stiff = self.pace * horizon > STIFF_JUMPS
         self.schedule = Schedule(self.families, horizon, self.pace)
         self.strengths: dict[int, dict[int, float]] = defaultdict(dict)
         """How strongly each unit is linked to each that shares a family with it."""
         self.uncertain: list[Uncertain] = []
         self.net = self._net(flows)
+        if any(self.work(family.scope) > MAX_WORK for family in self.families if math.prod(family.shape) > 64):
+            raise TooWide.of(grouping.names(max((family.scope for family in self.families), key=grouping.size)))
         self.scopes = [frozenset(map(self.number.__getitem__, family.scope)) for family in self.families]
         self.holding = [links.tolist() for links in np.split(self.net.holders[self.net.links], self.net.links_at[1:-1])]
         """For each unit, the families that it is in."""
@@ -159,6 +179,15 @@ class Messages:
             np.ones(messages_at[-1]),
             messages_at,
         )
+
+    def work(self, units: Collection[int]) -> float:
+        """About how many multiplications a pass over these units takes."""
+        size = math.prod([self.units[unit].size for unit in units])
+        slots = 1 + int(self.net.degrees[[self.number[unit] for unit in units]].sum())
+        loads = np.maximum(self.net.durations, 0) * sum(self._fastest[unit] for unit in units)
+        series = size * slots * (20 + 2 * loads)
+        dense = size**2 * (12 * slots + np.log2(2 + loads) * (12 + size / 12)) if size <= MAX_DENSE else np.inf
+        return float(np.minimum(series, dense).sum())
 
     def _link(self, family: Family, strengths: dict[int, float]) -> None:
         child = family.unit.index

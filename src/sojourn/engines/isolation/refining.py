@@ -54,7 +54,11 @@ def remaining(attempts: Sequence[Attempt]) -> Array:
 
 def refined(attempts: Iterator[Attempt], tolerance: Tolerance) -> Result:
     """The first answer that meets the tolerance."""
-    made, result, obstacle = list[Attempt](), None, "no larger cluster fits in 'cluster_size' or in memory"
+    made, result, obstacle = (
+        list[Attempt](),
+        None,
+        "larger clusters would pass 'cluster_size', or the limits on memory and work",
+    )
     try:
         for attempt in attempts:
             made.append(attempt)

@@ -72,7 +72,7 @@ class Schedule:
         for family in self._families:
             grouping, unit = family.unit.grouping, family.unit.index
             drawn_after = (grouping.model.nodes[name].initial_parents for name in grouping.members[unit])
-            parents[unit] = grouping.units_of(frozenset[str]().union(*drawn_after)) - {unit}
+            parents[unit] = grouping.units_of(frozenset[str]().union(*drawn_after)).intersection(family.scope[1:])
         depth: dict[int, int] = {}
         for unit in TopologicalSorter(parents).static_order():
             depth[unit] = 1 + max((depth[parent] for parent in parents[unit]), default=0)

@@ -12,6 +12,7 @@ from sojourn.engines.isolation.messages import Messages
 MAX_STATES = 256
 HALO_STATES = 64
 """Up to this size, a group also takes in families that do not touch the cluster."""
+MAX_WORK = 1e7
 
 Group = tuple[tuple[int, ...], tuple[int, ...]]
 """Families, and those of their units that lie in the cluster."""
@@ -35,6 +36,8 @@ def surroundings(
         if size(units) > (MAX_STATES if family in waiting else HALO_STATES):
             return False
         if sum(len(messages.units.grouping.members[messages.included[unit]]) for unit in units) > most_nodes:
+            return False
+        if messages.is_stiff and messages.work([messages.included[unit] for unit in units]) > MAX_WORK:
             return False
         instants = [step for unit in units for step in messages.schedule.moves[unit]]
         return len(instants) == len(set(instants))

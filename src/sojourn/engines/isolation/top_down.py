@@ -23,6 +23,7 @@ from sojourn.model.expressions import Array
 SETTLED = 1e-7
 UNDAMPED_ROUNDS, MAX_ROUNDS = 30, 300
 SEARCHED_ANCESTORS = 48
+FIRST_DEPTH, FAINTEST_EDGE = 12, 1e-5
 SHARED_PRIORITY = 8.0
 
 Members = tuple[int, ...]
@@ -35,48 +36,73 @@ class Convergence(NamedTuple):
     changes: tuple[float, ...]
 
 
+class _Families(dict[int, SteadyFamily]):
+    def __init__(self, units: Units) -> None:
+        self.units = units
+
+    def __missing__(self, unit: int) -> SteadyFamily:
+        self[unit] = family = SteadyFamily(self.units, unit)
+        return family
+
+
 class TopDown:
     """Solves the `asked` units, holding no subnetwork of more than `limit` states unless one family is larger.
 
     Only those units are isolated that some subnetwork holds without all their parents.
     """
 
-    def __init__(self, units: Units, asked: Iterable[int]) -> None:
+    def __init__(self, units: Units, asked: Iterable[int], depth: float = math.inf) -> None:
+        """Ancestors over `depth` arcs away are averaged, not solved. The depth grows until they do not matter."""
         self.units, self.grouping, self.asked = units, units.grouping, sorted(asked)
         included = sorted(self.grouping.ancestors(self.asked))
-        self.families = {unit: SteadyFamily(units, unit) for unit in included}
-        self._children: dict[int, list[int]] = {unit: [] for unit in included}
-        for unit in included:
-            for parent in self.grouping.parents[unit]:
-                self._children[parent].append(unit)
         cycles = components(included, [(parent, unit) for unit in included for parent in self.grouping.parents[unit]])
         self._cycle = {unit: cycle for cycle in cycles for unit in cycle}
+        self.families = _Families(units)
+        self._deepen(depth)
         if self.size(self.asked) > MAX_FAMILY_STATES:
             raise TooWide.of(self.grouping.names(self.asked))
+
+    def _deepen(self, depth: float) -> None:
+        self._depth, self._near, layer = depth, set[int](), set(self.asked)
+        while layer and (depth := depth - 1) >= 0:
+            self._near |= layer
+            layer = {parent for unit in sorted(layer) for parent in self.families[unit].scope} - self._near
 
     def size(self, units: Iterable[int]) -> int:
         return math.prod(self.families[unit].shape[0] for unit in units)
 
     def solve(self, limit: int, most_nodes: float = math.inf, deadline: float = math.inf) -> None:
         self._limit, self._most_nodes, self._deadline = limit, most_nodes, deadline
+        self._solve()
+        while self._edge and self._loops_round().reaches_edge:
+            self._deepen(2 * self._depth)
+            self._solve()
+
+    def _solve(self) -> None:
+        self._edge: set[int] = set()
         self.parts: dict[Members, Subnetwork] = {}
         self._serves: dict[Members, list[int]] = defaultdict(list)
         self._home: dict[int, Members] = {}
         self.last = self._part(self._chosen(self.asked))
         waiting = list(self.last.isolated)
         while waiting:
-            if (unit := waiting.pop()) not in self._home:
+            if (unit := waiting.pop()) not in self._near:
+                self._edge.add(unit)
+            elif unit not in self._home:
                 self._home[unit] = members = self._chosen([unit], with_parents=True)
                 self._serves[members].append(unit)
                 waiting += self._part(members).isolated
-        needs = {members: {self._home[unit] for unit in part.isolated} for members, part in self.parts.items()}
+        needs = {
+            members: {self._home[unit] for unit in part.isolated if unit in self._home}
+            for members, part in self.parts.items()
+        }
         loops = components(sorted(needs), [(first, then) for then in needs for first in needs[then]])
         loop_of = {members: index for index, loop in enumerate(loops) for members in loop}
         before = {i: {loop_of[first] for then in loop for first in needs[then]} - {i} for i, loop in enumerate(loops)}
         self._loops = [loops[index] for index in TopologicalSorter(before).static_order()]
         self.convergence: list[Convergence] = []
         for done, loop in enumerate(self._loops):
-            progress.report(f"Isolating subnetworks of {limit:,} states", done, len(loops))
+            progress.report(f"Isolating subnetworks of {self._limit:,} states", done, len(loops))
             self._settle(loop)
 
     @property
@@ -86,6 +112,9 @@ class TopDown:
 
     @property
     def outlook(self) -> Outlook:
+        return self._loops_round().outlook(self.last.members)
+
+    def _loops_round(self) -> Loops:
         holders = {unit: part for part in self.parts.values() for unit in part.members if unit not in part.isolated}
 
         @cache
@@ -93,9 +122,15 @@ class TopDown:
             return arcs_into(self.families[unit].scope, holders[unit].marginal(self.families[unit])[None])
 
         def touching(unit: int) -> list[Arc]:
-            return [arc for child in (unit, *self._children[unit]) for arc in into(child) if unit in arc[:2]]
+            return [
+                arc
+                for child in (unit, *self.grouping.children[unit])
+                if child in holders
+                for arc in into(child)
+                if unit in arc[:2]
+            ]
 
-        return Loops(self.asked, touching, self.units.pace, 0.0).outlook(self.last.members)
+        return Loops(self.asked, touching, self.units.pace, 0.0, self._edge, FAINTEST_EDGE)
 
     def _part(self, members: Members) -> Subnetwork:
         if members not in self.parts:
