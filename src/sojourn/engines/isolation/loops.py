@@ -54,10 +54,14 @@ class Loops:
             if unit not in self._before:
                 self._before[unit] = before
                 self._from_edge += -weight * (unit in edge)
-                self._links[unit] = {a.parent + a.child - unit: a for a in sorted(arcs(unit), key=self._carried)}
+                touching = sorted(arcs(unit), key=self._carried)
+                self._links[unit] = {arc.parent + arc.child - unit: arc for arc in touching}
+                pairs = {arc[:2] for arc in touching}
                 for other, arc in self._links[unit].items():
-                    if other not in self._before and -weight * self._carried(arc) > least:
-                        heapq.heappush(waiting, (weight * self._carried(arc), other, unit))
+                    # Where each follows the other, neither lags, and their correlation is all that is carried.
+                    carried = arc.correlation if (arc.child, arc.parent) in pairs else self._carried(arc)
+                    if other not in self._before and -weight * carried > least:
+                        heapq.heappush(waiting, (weight * carried, other, unit))
         self.reaches_edge = self._from_edge > faintest
         self._frequency = self._frequencies()
         self._loops = [

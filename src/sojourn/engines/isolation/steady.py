@@ -31,7 +31,7 @@ def limits(method: TopDown, most_nodes: float, deadline: float) -> Iterator[Atte
     growth = max(GROWTH, *(family.shape[0] for family in families))
     # Below the size of the families, growth would change little or nothing, and pass for convergence.
     limit = max(method.size(method.asked), *(family.weights.size for family in families))
-    limit = max(limit, min(FIRST_STATES, FIRST_TOTAL // len(families), int(2 ** min(most_nodes, 30)) // growth**2))
+    limit = max(limit, min(FIRST_STATES, FIRST_TOTAL // method.solves, int(2 ** min(most_nodes, 30)) // growth**2))
     while limit <= MAX_STATES:
         method.solve(limit, most_nodes, deadline)
         nodes = max(len(method.grouping.names(members)) for members in method.parts)

@@ -24,6 +24,7 @@ SETTLED = 1e-7
 UNDAMPED_ROUNDS, MAX_ROUNDS = 30, 300
 SEARCHED_ANCESTORS = 48
 FIRST_DEPTH, FAINTEST_EDGE = 12, 1e-5
+USUAL_ROUNDS, LONG_CYCLE = 10, 16
 SHARED_PRIORITY = 8.0
 
 Members = tuple[int, ...]
@@ -67,6 +68,11 @@ class TopDown:
         while layer and (depth := depth - 1) >= 0:
             self._near |= layer
             layer = {parent for unit in sorted(layer) for parent in self.families[unit].scope} - self._near
+
+    @property
+    def solves(self) -> int:
+        """About how many subnetworks an attempt solves, with the rounds of cycles too long to collapse."""
+        return sum(USUAL_ROUNDS if len(self._cycle[unit]) > LONG_CYCLE else 1 for unit in self.families)
 
     def size(self, units: Iterable[int]) -> int:
         return math.prod(self.families[unit].shape[0] for unit in units)
