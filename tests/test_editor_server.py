@@ -151,6 +151,15 @@ def test_a_listing_leaves_out_links_that_lead_out_and_a_pipe_is_not_read(editor)
     assert "not an ordinary file" in call(editor, "open", path="pipe.yaml")[1]["message"]
 
 
+@pytest.mark.parametrize("name", ["m.net", "m.PNPRO", "m.pnml", "m.causalhub.json", "m.pyctbn.json"])
+def test_a_model_in_another_format_opens_as_a_new_study(editor, name):
+    sojourn.example("logbook").network.save(editor.folder.root / name)
+    opened = call(editor, "open", path=name)[1]
+    assert opened["path"].endswith(".yaml") and not opened["version"]
+    checked = call(editor, "check", path=opened["path"], document=opened["document"])[1]
+    assert not checked["faults"] and "Bearing" in str(checked["model"])
+
+
 def test_saving_never_replaces_what_the_user_has_not_seen(editor):
     path = editor.folder.root / "mine.yaml"
     path.write_text(SPARE)

@@ -2,7 +2,7 @@
 
 from sojourn.editing.arranging import arranged
 from sojourn.editing.grids import grid
-from sojourn.editing.offerings import ENGINES, MODEL_SUFFIXES
+from sojourn.editing.offerings import ENGINES, MODEL_SUFFIXES, STUDY_SUFFIXES, is_study
 from sojourn.editing.references import mentions, renamed, states_of
 from sojourn.editing.rewriting import parse, rewritten
 from sojourn.files import confined_to, read_bytes, write_atomically
@@ -11,9 +11,11 @@ from sojourn.progress import watching
 __all__ = [
     "ENGINES",
     "MODEL_SUFFIXES",
+    "STUDY_SUFFIXES",
     "arranged",
     "confined_to",
     "grid",
+    "is_study",
     "mentions",
     "parse",
     "read_bytes",

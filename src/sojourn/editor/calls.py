@@ -9,7 +9,7 @@ from typing import Any
 import sojourn
 from sojourn import editing
 from sojourn.editor import wire
-from sojourn.editor.folder import STUDY_SUFFIXES, Folder
+from sojourn.editor.folder import Folder
 
 Document = dict[str, Any]
 Reply = dict[str, Any]
@@ -36,16 +36,19 @@ class Calls:
         }
 
     def files(self, folder: str) -> Reply:
-        return self._folder.entries(folder, STUDY_SUFFIXES + editing.MODEL_SUFFIXES)
+        return self._folder.entries(folder, editing.STUDY_SUFFIXES + editing.MODEL_SUFFIXES)
 
     def open(self, path: str) -> Reply:
         """A model in another format opens as a new study that names it, so that saving never touches it."""
-        if path and Path(path).suffix.lower() not in STUDY_SUFFIXES:
-            if not self._folder.version(path):
-                raise wire.Refusal(404, f"there is no file {path}")
-            text = editing.rewritten(NEW_STUDY, {"format": "1", "model": Path(path).name})
+        file = self._folder.locate(path)
+        if not path or (not file.exists() and file.suffix.lower() in editing.STUDY_SUFFIXES):
+            return {"path": path, "version": "", **self.parse(NEW_STUDY)}
+        if not file.exists():
+            raise wire.Refusal(404, f"there is no file {path}; the name of a new study ends with .yaml")
+        if not editing.is_study(file):
+            text = editing.rewritten(NEW_STUDY, {"format": "1", "model": file.name})
             return {"path": Path(path).with_suffix(".yaml").as_posix(), "version": "", **self.parse(text)}
-        text, version = self._folder.read(path) if path and self._folder.version(path) else ("", "")
+        text, version = self._folder.read(path)
         return {"path": path, "version": version, **self.parse(text if text.strip() else NEW_STUDY)}
 
     def example(self, name: str) -> Reply:

@@ -9,7 +9,6 @@ from typing import Any
 from sojourn import editing
 from sojourn.editor.wire import Refusal
 
-STUDY_SUFFIXES = (".yaml", ".yml", ".json")
 MAX_LISTED = 5000
 
 
@@ -52,7 +51,7 @@ class Folder:
 
     def write(self, name: str, text: str, expected: str) -> str:
         """Replace the file only if it is still at the version that the user saw. Returns the new version."""
-        if Path(name).suffix.lower() not in STUDY_SUFFIXES:
+        if Path(name).suffix.lower() not in editing.STUDY_SUFFIXES:
             raise Refusal(400, f"the name of a study ends with .yaml, .yml or .json, and {name} does not")
         with self.saving:
             if self.version(name) not in (expected, ""):

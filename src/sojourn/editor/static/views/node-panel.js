@@ -12,6 +12,7 @@ import {
   nodes,
   parameters,
   parentsOf,
+  problem,
   statesOf,
 } from "../core/study.js";
 import { asText, encode, fields } from "../core/tree.js";
@@ -28,7 +29,10 @@ export function modelFields(...children) {
   const note = div(
     "note",
     `The model is in ${asText(get("model"))}, which the editor does not change.`,
-    button("Copy it into this study", adoptModel, { class: "link", disabled: !state.checked.model }),
+    button("Copy it into this study", adoptModel, {
+      class: "link",
+      disabled: !state.checked.model || state.checked.revision !== problem().revision,
+    }),
   );
   return [isLinked() && note, h("fieldset", { disabled: isLinked() }, ...children)];
 }

@@ -124,6 +124,7 @@ function studySettings() {
       line("Relative tolerance", "tolerance", "1e-8, or 1e-2 if sampled"),
       line("Absolute tolerance", "absolute_tolerance", "0"),
       line("Seed", "seed"),
+      line("Cluster size", "cluster_size", "nodes, for isolation"),
       line("Time limit", "time_limit", "seconds for each query"),
       line("Memory", "memory", "4GB, say"),
       h("label", { class: "check" }, live, "Compute after every edit"),
