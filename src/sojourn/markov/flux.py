@@ -20,8 +20,8 @@ LOST = -1
 """The target of a jump that the evidence forbids."""
 SIGNS = np.array([[-1.0], [1.0], [1.0]])
 """Negates values, and leaves their errors and sizes."""
-WORTH_COMPILING = 2**17
-"""Multiplications in one product."""
+WORTH_COMPILING = 2**21
+"""Multiplications in one product that repay loading numba."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -118,7 +118,7 @@ def columns(*vectors: Array, lost: float | None = None) -> Array:
 def _products(left: Array, right: Array, sources: Array, targets: Array) -> Array:
     if left.shape[1] == 1:
         return left[:, 0].take(sources) * right[:, 0].take(targets)
-    if max(len(left), sources.size) * left.shape[1] < WORTH_COMPILING:
+    if max(8 * len(left), sources.size) * left.shape[1] < WORTH_COMPILING:
         return np.einsum("ij,ij->i", left.take(sources, axis=0), right.take(targets, axis=0))
     from sojourn.markov.flux_kernel import products
 

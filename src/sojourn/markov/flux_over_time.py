@@ -10,6 +10,7 @@ import numpy as np
 from sojourn import memory, progress
 from sojourn.markov import series
 from sojourn.markov.checkpoints import Checkpoints
+from sojourn.markov.costs import CALL, PER_DENSE_MULTIPLICATION, PER_EDGE, Costs
 from sojourn.markov.flow import DEEP, FIRST_DEEP_JUMPS, Flow
 from sojourn.markov.flux import Factors, Flux, by_parts, slack_of
 from sojourn.markov.flux_ladder import by_ladder
@@ -27,7 +28,7 @@ def over_time(flow: Flow[M], forward: M, backward: M, duration: float) -> Iterat
     """Parts that sum to the flux between `forward` at the start and `backward` at the end."""
     if not (duration and flow.count):
         return
-    if not flow.prefers_ladder(duration):
+    if not (flow.prefers_ladder(duration) and _is_worth_descending(flow, duration)):
         yield from _by_halves(flow, forward, backward, duration, 0.0, duration)
         return
     rest = duration % flow.ladder.unit
@@ -36,6 +37,18 @@ def over_time(flow: Flow[M], forward: M, backward: M, duration: float) -> Iterat
     if duration > rest:
         whole, start = partial(by_ladder, flow.generator, flow.ladder, duration - rest), flow.advance(forward, rest)
         yield from by_parts(start, backward, whole) if flow.number is Scaled else whole(start, backward)
+
+
+def _is_worth_descending(flow: Flow[M], duration: float) -> bool:
+    """Going up the ladder multiplies vectors, but coming down it multiplies matrices."""
+    if flow.method.forced or flow.number is not Scaled:
+        return True
+    n, generator = flow.count, flow.generator
+    others = Costs(n, generator.edges.entries, generator.pace, False)
+    products = 2 * math.log2(1 + generator.pace * duration) + 50
+    descent = products * (CALL + PER_DENSE_MULTIPLICATION * n**3 + 4 * PER_EDGE * n * n)
+    # Over many jumps the ladder keeps more digits than leaps do, which is worth some time.
+    return descent < min(2 * SERIES_PENALTY * others.series(duration).seconds, 20 * others.leap().seconds)
 
 
 def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: float, span: float) -> Iterator[Flux]:
