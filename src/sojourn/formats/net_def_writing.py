@@ -84,7 +84,9 @@ def write_net(net: Net, measures: Sequence[str] = (), rescale: bool = True) -> W
             f"{SCALE_LINE.format(exponent)}. The rates are that many times the model's, since GreatSPN's classic "
             f"solver rounds them to six decimals. Divide times by 1e{exponent}"
         )
-    if beyond := list(dict.fromkeys(_beyond_classic(net))):
+    if varying := [t.name for t in net.transitions if t.priority and t.rate.nodes]:
+        notes.append(f"GreatSPN cannot solve this net, since the weight of {listed(varying, 5)} depends on the marking")
+    elif beyond := list(dict.fromkeys(_beyond_classic(net))):
         notes.append(f"solve this with DSPN-Tool, since GreatSPN's classic solver misreads {listed(beyond, 5)}")
     definitions = [
         line
@@ -125,7 +127,7 @@ def _beyond_classic(net: Net) -> Iterator[str]:
         intricate = any(
             not isinstance(c.operands[0], StateIndex) or isinstance(c.operands[1], Apply) for c in comparisons
         )
-        if t.rate.nodes and (t.priority or intricate or "[" in _spelled(t, t.rate)):
+        if t.rate.nodes and (intricate or "[" in _spelled(t, t.rate)):
             yield f"the rate of {t.name}"
 
 

@@ -137,21 +137,34 @@ def write_pnml(net: Net) -> Written:
 
 
 def _one_server_each(net: Net) -> Net:
-    """Storm's PNML has no servers, so each becomes a transition that needs the tokens of those before it too."""
+    """Storm's PNML has no servers, so each number of them at work becomes a transition."""
     if all(t.servers == ONE or not t.inputs for t in net.transitions):
         return net
     search = Search(list(net.marking), [event_of(t, {}) for t in net.transitions], net.source)
     search.reach(first_marking(net, {}))
     taken = {*net.marking, *(t.name for t in net.transitions)}
-    transitions = []
-    for t, most in zip(net.transitions, search.store.most_servers.tolist(), strict=True):
-        transitions.append(replace(t, servers=ONE))
-        for others in range(1, most):
-            held = {place: others * float(count.evaluate({}, {})) for place, count in t.inputs.items()}
-            inputs, outputs = (
-                {**arcs, **{p: Number(float(arcs.get(p, ZERO).evaluate({}, {})) + held[p]) for p in held}}
-                for arcs in (t.inputs, t.outputs)
-            )
-            name = fresh(f"{t.name}_server{others + 1}", taken)
-            transitions.append(replace(t, name=name, inputs=inputs, outputs=outputs, servers=ONE))
+    transitions = (
+        replace(case, name=fresh(case.name, taken) if most > 1 else t.name)
+        for t, most in zip(net.transitions, search.store.most_servers.tolist(), strict=True)
+        for busy in range(1, max(1, most) + 1)
+        for case in _with_busy(t, busy, busy >= most)
+    )
     return replace(net, transitions=tuple(transitions), layout=None)
+
+
+def _with_busy(transition: Transition, busy: int, or_more: bool) -> Iterator[Transition]:
+    """Cases that exclude one another, by the first input place that has no tokens for a further server."""
+    needs, gives = (
+        {place: float(count.evaluate({}, {})) for place, count in arcs.items()}
+        for arcs in (transition.inputs, transition.outputs)
+    )
+    rate = Number(busy * float(transition.rate.evaluate({}, {})))
+    for short in [0] if or_more else range(len(needs)):
+        held = {place: (busy + (i < short)) * count for i, (place, count) in enumerate(needs.items())}
+        returned = {**gives, **{place: gives.get(place, 0) + held[place] - needs[place] for place in needs}}
+        inputs, outputs = ({place: Number(n) for place, n in arcs.items() if n} for arcs in (held, returned))
+        inhibitors = dict(transition.inhibitors)
+        if not or_more:
+            place = list(needs)[short]
+            add_arc(inhibitors, "inhibitors", place, Number(held[place] + needs[place]))
+        yield Transition(f"{transition.name}_{busy}", rate, transition.priority, inputs, outputs, inhibitors)

@@ -73,7 +73,7 @@ def values_of(table: Table) -> tuple[Expression, ...]:
     return tuple(by_first_rule(rules, column) for column in zip(*(values for _, values in table), strict=True))
 
 
-def diagram_of(table: Table, sizes: Mapping[str, int]) -> Diagram | None:
+def diagram_of(table: Table, sizes: Mapping[str, int], spare_outcomes: int) -> Diagram | None:
     """None if it would be far larger than the rules, as when a rate takes another value in every joint state."""
     size = _size(table)
     built: dict[Table, Diagram] = {}
@@ -85,7 +85,7 @@ def diagram_of(table: Table, sizes: Mapping[str, int]) -> Diagram | None:
         if known := built.get(rest):
             return known
         work += _size(rest)
-        if depth > MAX_DEPTH or work > MAX_WORK + 20 * size or outcomes > 32 + size:
+        if depth > MAX_DEPTH or work > MAX_WORK + 20 * size or outcomes > spare_outcomes + size:
             raise _TooWide
         if (node := _first_node(rest)) is None:
             outcomes += (values := values_of(rest)) not in shared

@@ -17,6 +17,9 @@ from sojourn.model.symbolic import TRUE, all_of, any_of, sum_of
 from sojourn.petri.cases import Cube, Diagram, Table, diagram_of, table_of, values_of
 from sojourn.petri.net import Net, Transition, fresh, tokens_are
 
+SPARE_RATES, SPARE_DRAWS = 32, 1024
+"""Cases beyond the rules' own size that are listed before an expression stands for them. GreatSPN solves rates that
+depend on the marking, but not such weights."""
 MAX_PRIORITIES = 126
 """In a .net file. Past it, draws that do not read one another share a priority."""
 
@@ -86,7 +89,7 @@ class _Translator:
         verb = "is" if node.immediate else "starts"
         names = [f"{node.name}_{verb}_{state}" for state in node.states]
         flag = self._flag(node.name, "draw" if node.immediate else "start", node.initial_parents, causes, node.place)
-        self._draws(node.name, flag, names, table, diagram_of(table, self.sizes), node.place)
+        self._draws(node.name, flag, names, table, diagram_of(table, self.sizes, SPARE_DRAWS), node.place)
 
     def _flag(self, place: str, word: str, reads: Iterable[str], causes: Iterable[str], source: Place) -> str:
         """The place whose token has `place` emptied and drawn: at the start, and after each jump of a cause."""
@@ -134,7 +137,7 @@ class _Translator:
 
     def _cases(self, name: str, table: Table, source: Place) -> Iterator[tuple[Cube, Expression]]:
         """Cubes that exclude one another, each with the table's one value there."""
-        diagram = diagram_of(table, self.sizes)
+        diagram = diagram_of(table, self.sizes, SPARE_RATES)
         if diagram is None:
             yield {}, on_tokens(values_of(table)[0], self.model)
         elif diagram.is_small:

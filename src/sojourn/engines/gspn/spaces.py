@@ -86,7 +86,7 @@ def _explored(
         for name in values
         if any(regime[name] != values[name] for regime in regimes)
     }
-    start = first_marking(net, numbers(values)) | ({REGIME: np.zeros(1, int)} if changing else {})
+    start = first_marking(net, numbers(values)) | ({REGIME: np.zeros(1, int)} if changing or not net.marking else {})
     events = []
     for t in net.transitions:
         going = [opposite(on_tokens(stop, model))] if stop and not t.priority else []
