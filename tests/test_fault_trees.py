@@ -15,6 +15,7 @@ import sojourn
 from sojourn import Evidence, FaultTree
 from sojourn.cli.main import main
 from sojourn.engines.exact import combining, engine
+from sojourn.trees import by_parts
 
 
 @pytest.fixture
@@ -189,3 +190,25 @@ def test_the_command(tmp_path, monkeypatch):
     assert (culprit["event"], culprit["cause"]) == ("B", pytest.approx(0.75))
     assert "importance,B,birnbaum," in run("--mission-time", "1", "--csv").stdout
     assert [run().exit_code, run("--mission-time", "-1").exit_code] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        Evidence().at(1, T="up", C="down").at(1.5, T="down"),
+        Evidence().at(1, C="up").during(0, 2, T="up").at(2, T="down"),
+        Evidence().at(0.3, T="down"),
+        Evidence().at(0.5, S="up").at(1, T="up"),
+    ],
+)
+def test_a_diagnosis_by_parts_is_that_of_the_whole(load, seen, monkeypatch):
+    gates = "T or V P; V 2of3 G H K; G wsp A S; H wsp B S; K and C D; F fdep X A B; P and Y Z;"
+    tree = load(f"toplevel T; {gates} D prob=0.5;" + "".join(f"{e} lambda=0.{i + 1};" for i, e in enumerate("XABSCYZ")))
+    whole = tree.diagnose(seen, mission_time=3, most=3)
+    monkeypatch.setattr(by_parts, "WORTH_SPLITTING", 0)
+    monkeypatch.delattr(by_parts.Diagnosis, "verdicts")
+    split = tree.diagnose(seen, mission_time=3, most=3)
+    assert split["down"].value == pytest.approx(whole["down"].value, rel=1e-7)
+    for name, table in whole.tables.items():
+        for column in set(table.columns[1:]) - {"up"}:
+            assert split[name][column] == pytest.approx(table[column], rel=1e-7), (name, column)

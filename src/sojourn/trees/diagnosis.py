@@ -1,7 +1,7 @@
 """Under evidence: which events are down, which of them took the top down, in what order, and what life is left."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sojourn.api.evidence import Evidence
@@ -34,13 +34,30 @@ class Diagnosis:
     def top_down(self, times: list[float]) -> Answer:
         return self.belief.probability(is_down(self.tree.top), at=times)
 
-    def culprits(self) -> Table:
-        belief, rows = self._with_verdicts().given(self.evidence, **self.options), []
+    def verdicts(self) -> Iterator[tuple[str, float, float]]:
+        """Each event, with the probabilities that it took the top down and that it is down."""
+        belief = self.recording(verdicts=True).given(self.evidence, **self.options)
         for event in self.events:
-            answer = belief.distribution([event, self._name(event, "verdict")], at=self.now)
-            self.down[event] = float(answer.value[1].sum())
-            rows.append((event, float(answer.value[:, -1].sum()), self.down[event]))
+            answer = belief.distribution([event, self.name(event, "verdict")], at=self.now)
             self._note(answer)
+            yield event, float(answer.value[:, -1].sum()), float(answer.value[1].sum())
+
+    def log_evidence(self) -> float:
+        return self.network.given(self.evidence, **{**self.options, "engine": "exact"}).log_likelihood().value
+
+    def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
+        """The probability that the element is up; and if so, its mean life, its quantiles, and its failing by `ends`."""
+        if not (up := self.belief.probability(is_up(name), at=self.now).value):
+            return None
+        belief = self.network.given(self.evidence.at(self.now, {name: "up"}), **self.options)
+        self._note(mean := belief.time_until(is_down(name), after=self.now))
+        quantiles = belief.time_until(is_down(name), after=self.now, quantiles=[*LEVELS.values()]).value.tolist()
+        return up, mean.value, *quantiles, *(belief.reach(is_down(name), during=(self.now, end)).value for end in ends)
+
+    def culprits(self) -> Table:
+        rows = list(self.verdicts())
+        chances = {event: down for event, _, down in rows}
+        self.down = {event: chances[event] for event in self.events}
         rows.sort(key=lambda row: (-round(row[1], 12), -round(row[2], 12), row[0]))
         title = f"P(its failure took {self.tree.top} down), and P(it is down) at {shown(self.now)}"
         return Table(title, ("event", "cause", "down"), rows)
@@ -51,14 +68,14 @@ class Diagnosis:
             text for text in (note * (answer.engine != "exact"), answer.caveat) if text not in ("", *self.notes)
         ]
 
-    def _name(self, *words: str) -> str:
+    def name(self, *words: str) -> str:
         name = ".".join(words)
         while name in self.engine.model.nodes:
             name += "_"
         return name
 
-    def _with_verdicts(self) -> Network:
-        """For each event, a node that records whether it failed by itself in the very jump that took the top down.
+    def recording(self, verdicts: bool) -> Network:
+        """With `verdicts`, each event gets a node that records whether it failed by itself in the very jump that took the top down.
 
         Such a node moves last, when the jump has settled. A dependent has one more, which moves first, and sees
         whether its dependencies had fired before it went down.
@@ -69,20 +86,20 @@ class Diagnosis:
             own = is_down(event)
             if event in self.dependents:
                 fired = " or ".join(
-                    is_in(self._name(g.name, "fired"), "yes") for g in dependencies if event in g.children[1:]
+                    is_in(self.name(g.name, "fired"), "yes") for g in dependencies if event in g.children[1:]
                 )
                 rules = move("up", "forced", f"{own} and ({fired})") + move("up", "own", own)
                 rules += move("forced", "up", is_up(event)) + move("own", "up", is_up(event))
-                first[self._name(event, "failure")] = {"states": ["up", "forced", "own"], "rates": rules}
-                own = is_in(self._name(event, "failure"), "own")
+                first[self.name(event, "failure")] = {"states": ["up", "forced", "own"], "rates": rules}
+                own = is_in(self.name(event, "failure"), "own")
             rules = move("cleared", "open", f"{is_up(event)} and {is_up(top)}") + move("guilty", "cleared", is_up(top))
             rules += move("open", "guilty", guilty := f"{own} and {is_down(top)}")
             rules += move("open", "cleared", f"({is_down(event)} or {is_down(top)}) and not ({guilty})")
-            last[self._name(event, "verdict")] = {"states": ["cleared", "open", "guilty"], "rates": rules}
+            last[self.name(event, "verdict")] = {"states": ["cleared", "open", "guilty"], "rates": rules}
         first |= {
-            self._name(g.name, "fired"): switch(["no", "yes"], is_down(g.name), is_up(g.name)) for g in dependencies
+            self.name(g.name, "fired"): switch(["no", "yes"], is_down(g.name), is_up(g.name)) for g in dependencies
         }
-        return Network(**document | {"nodes": first | document["nodes"] | last})
+        return Network(**document | {"nodes": first | document["nodes"] | (last if verdicts else {})})
 
     def orders(self, most: int) -> Table:
         if any(observation.is_uncertain for observation in self.engine.observations):
@@ -91,8 +108,7 @@ class Diagnosis:
             )
         if not self.down:
             raise ComputationError("the search for them starts from the culprits")
-        log_evidence = self.network.given(self.evidence, **{**self.options, "engine": "exact"}).log_likelihood().value
-        found = histories(self.engine, self.down, self.tree.top, self.now, log_evidence)
+        found = histories(self.engine, self.down, self.tree.top, self.now, self.log_evidence())
         ranked = sorted(found.items(), key=lambda entry: (-round(entry[1], 12), entry[0]))[:most]
         if (unseen := 1 - math.fsum(found.values())) > max(1e-6, ranked[-1][1] if ranked else 0):
             self.notes.append(f"Orders of failure that were not examined hold a probability of {unseen:.2g} in all.")
@@ -104,13 +120,8 @@ class Diagnosis:
         children = self.tree.gates[self.tree.top].children if self.tree.top in self.tree.gates else ()
         ahead, rows = [mission_time] if mission_time is not None and mission_time > self.now else [], []
         for name in dict.fromkeys([self.tree.top, *children[:MAX_SUBSYSTEMS]]):
-            if up := self.belief.probability(is_up(name), at=self.now).value:
-                belief = self.network.given(self.evidence.at(self.now, {name: "up"}), **self.options)
-                mean = belief.time_until(is_down(name), after=self.now)
-                quantiles = belief.time_until(is_down(name), after=self.now, quantiles=[*LEVELS.values()])
-                failing = [belief.reach(is_down(name), during=(self.now, end)).value for end in ahead]
-                rows.append((name, up, mean.value, *quantiles.value.tolist(), *failing))
-                self._note(mean)
+            if life := self.life(name, ahead):
+                rows.append((name, *life))
         if len(children) > MAX_SUBSYSTEMS:
             self.notes.append(f"The remaining life is given for the first {MAX_SUBSYSTEMS} children of the top.")
         columns = ("element", "up", "mean", *LEVELS, *(f"fails by {shown(end)}" for end in ahead))

@@ -125,10 +125,15 @@ class FaultTree:
         The report's answer is ``down``, the probability that the top is down over time. Its tables are ``culprits``,
         ``orders`` and ``remaining_life``. The other arguments are those of `report`.
         """
+        from sojourn.trees.by_parts import DiagnosisByParts, Unsuitable
         from sojourn.trees.diagnosis import Diagnosis
 
         end = None if mission_time is None else _positive("mission time", mission_time)
-        diagnosis, report = Diagnosis(self._tree, self.network, evidence, options), Report(notes=self.network.notes)
+        try:
+            diagnosis: Diagnosis = DiagnosisByParts(self._tree, self.network, evidence, options)
+        except (Unsuitable, TooIntricate, ComputationError):
+            diagnosis = Diagnosis(self._tree, self.network, evidence, options)
+        report = Report(notes=self.network.notes)
         with progress.shown(), memory.capped(diagnosis.engine.options.memory):
             with _part(report, "down"):
                 seen = {observation.end for observation in diagnosis.engine.observations[-CURVE_POINTS:]}

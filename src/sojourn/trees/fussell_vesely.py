@@ -27,6 +27,7 @@ def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, floa
         table = [chances[element] for element in inputs]
         chances[module] = _chances(diagrams, built[module], table)
         alone = len(gates) == 1 and votes[module].needed in (1, len(inputs))
+        diagrams.spend(0 if alone else len(inputs) * len(diagrams.below([built[module]])))
         shares[module] = {}
         for level, element in enumerate(inputs):
             if alone:
@@ -89,7 +90,6 @@ def _completing(diagrams: Diagrams, top: int, level: int) -> int:
             critical[vertex] = diagrams.combine("<", np.less, *diagrams.children[vertex])
         else:
             critical[vertex] = FALSE
-        diagrams.spend()
     for vertex in diagrams.below([critical[top]]):
         if vertex not in closures:
             up, down = (closures[child] for child in diagrams.children[vertex])

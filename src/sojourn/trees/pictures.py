@@ -38,8 +38,8 @@ def _bars(table: "Table", columns: tuple[str, ...], ax: Axes) -> None:
         places = [row + (offset + 0.5) * thickness - 0.4 for row in range(len(names))]
         bars = ax.barh(places, [x if math.isfinite(x) else 0 for x in values], thickness, label=column)
         ax.bar_label(bars, ["never" if math.isinf(x) else "" for x in values], padding=2, fontsize="x-small")
-    ax.set_yticks(range(len(names)), [plain(name, 50) for name in names])
+    ax.set_yticks(range(len(names)), [plain(name, 60) for name in names])
     ax.invert_yaxis()
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set_title(plain(table.title, 70, lines=2), loc="left", fontsize="medium", fontweight="bold", usetex=False)
     ax.spines[["top", "right"]].set_visible(False)

@@ -139,8 +139,8 @@ class Diagrams(Functions):
                 done.append(vertex)
         return done[0]
 
-    def spend(self) -> None:
-        self.work_left -= 1
+    def spend(self, work: int = 1) -> None:
+        self.work_left -= work
         if self.work_left < 0:
             raise TooIntricate
 
@@ -206,7 +206,7 @@ class Layout:
         count, flows = len(chances), np.vstack([mass * table[rows] * expected[self.targets], expected[:1]])
         low = np.r_[self.levels[self.sources] + 1, 0] + count
         high = np.minimum(self.levels[np.r_[self.targets, 0]], count) + count
-        skipping = np.zeros((2 * count, table.shape[1]))
+        skipping = np.zeros((2 * count, table.shape[1]), table.dtype)
         while (unfinished := low < high).any():
             low, high, flows = low[unfinished], high[unfinished], flows[unfinished]
             np.add.at(skipping, low[low % 2 == 1], flows[low % 2 == 1])
