@@ -95,8 +95,8 @@ def test_covariates_and_misread_states():
 )
 def test_the_gradient_and_the_likelihood_are_those_of_the_ordinary_engine(layout, monkeypatch):
     network, table = sojourn.Network(**MODEL), records(6, seed=7)
-    table = pd.concat([table, table.groupby("id").head(1).assign(time=0.05, node="S", state=["ok", "?"][not layout])])
-    table = table if layout else table[table.node != "A"]
+    checks = table.groupby("id").head(1).assign(time=0.05, node="S", state="ok")
+    table = pd.concat([table, checks]) if layout else table[table.node != "A"]
     names, definition = ["fail", "mend", "cover", "effect"], network._source.definition
     histories = sound_histories(network, table, Layout.of(layout))
     together = Likelihood(definition, histories, False, None)(definition.parameters, names)
@@ -116,7 +116,7 @@ def test_counting_agrees_with_inference_on_complete_records():
     assert totals[["fail", "mend", "cover"]].to_numpy() == pytest.approx(0, abs=1e-5)
 
 
-LOG = pd.DataFrame({"id": list("aaaabb"), "time": [0, 2, 3, 7, 0, 4], "X": ["well", "ill", "well", "ill", "well", "well"]})
+LOG = pd.DataFrame({"id": list("aaaabb"), "time": [0, 2, 3, 7, 0, 4], "X": ["well", "ill"] * 2 + ["well"] * 2})
 
 
 def test_closed_forms_priors_and_bounds():

@@ -57,6 +57,7 @@ def dated(*dates):
         "IdSample,time,var,state\n0,0,Pump,up\n0,0,Seal,1\n0,1.5,Pump,up\n0,14,Seal,1\n0,20,Pump,down\n0,20,Seal,NA\n",
         dated("2024-02-20", "2024-02-21T13:00+01:00", "2024-03-05", "2024-03-11 00:00:00"),
         dated("20/02/2024", "21/02/2024 12:00", "05/03/2024", "11/03/2024"),
+        dated("20.02.2024", "21.02.2024 12:00", "05.03.2024", "11.03.2024"),
         dated("2/20/24", "2/21/24 12:00 PM", "3/5/24", "3/11/24"),
         dated("20 Feb 2024", "21 February 2024 12:00", "5-Mar-2024", '"Mar 11, 2024"'),
     ],
@@ -77,6 +78,11 @@ def test_other_containers(tmp_path):
     stamped = elapsed.assign(time=elapsed.time + pd.Timestamp("2020-01-01")).set_index("time")
     for source in (frame, elapsed, stamped, tmp_path / "log.xlsx", tmp_path / "log.parquet"):
         assert likelihood(sojourn.read_evidence(NET, source)) == pytest.approx(likelihood(MEANING), rel=1e-12)
+
+
+def test_numbers_keep_their_value_beside_decimal_commas():
+    seen = sojourn.read_evidence(NET, pd.DataFrame({"time": [1.234, "2,5", "1.000,5"], "Pump": "up"}), visits=True)
+    assert [float(entry["at"]) for entry in seen.to_dict()["evidence"]] == [1.234, 2.5, 1000.5]
 
 
 def test_every_kind_of_evidence_has_a_table_form(read):
@@ -139,13 +145,17 @@ def test_visits_gaps_and_exact_entries(read):
     ("text", "message"),
     [
         (dated("01/02/2024", "02/02/2024", "03/02/2024", "04/02/2024"), r"log.csv:2: .*--dates"),
+        (dated(45342, 45343.5, 45356, 45362), "day numbers"),
         ("time;Pump\n1.234;up\n", r"log.csv:2: .*decimals or thousands"),
         ("id,time,Pump\nx,0,up\n\nx,2,dwn\n", r"log.csv:4: unit x: unknown state 'dwn' of Pump; did you mean 'down'"),
         ("time,Pump\n0,up\nsoon,down\n5,up\n", r"log.csv:3: expected a number in the column 'time', not 'soon'"),
         ("time,Pump\n-1,up\n", "before time 0"),
         ("time,Pump\n0,up\n1,5,down\n", "log.csv:3: this row has more cells"),
         ("hours,Pump\n0,up\n", "--time"),
-        ("time,Pomp\n0,up\n", "no column holds states"),
+        ("time,Motor\n0,up\n", "no column holds states"),
+        ("time,Seal,Pomp\n0,1,up\n", "'Pomp' is nearly the node 'Pump'"),
+        ("id,time,Pump\nx,0,up\n,1,down\n", "log.csv:3: unit x: the column 'id' is empty"),
+        ('time,Pump\n0.5,up\n0.7,up\n0.9,up\n"1,2345",down\n', "log.csv:5: expected a number"),
         ("time,Pump,Pump\n0,up,up\n", "two columns"),
         ("serial,time,Pump\na,0,up\na,1,down\nb,0,up\n", r"log.csv:4: .*--id"),
         ("id,time,Pump\na,0,up\nb,0,up\n", "--records"),

@@ -52,7 +52,7 @@ def factors(model: Model, paths: Paths, drawn: Collection[str], nodes: Iterable[
 
     for node in nodes:
         own, draws = paths.columns[node.name], opening & (node.name in drawn)
-        if node.immediate and not node.is_certain:
+        if node.immediate:
             draws = draws | np.roll(np.isin(paths.mover, [model.position[n] for n in model.redrawn_by[node.name]]), 1)
         for state in range(len(node.states)):
             if (rows := np.flatnonzero(draws & (own == state))).size:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 POINTS = 61
+UNITS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +61,14 @@ def prevalence(network: Network, histories: Histories, node: str | None, times: 
         raise InputError.at(Place(), f"no record shows {node} in a single state")
     began = rows.time.min()
     times = np.linspace(began, np.quantile(histories.last, 0.98), POINTS) if times is None else np.ravel(times)
-    cohort = np.isin(np.arange(len(histories.names)), rows.unit[rows.time == began])
     study = Study({**network.to_dict(), "queries": {"share": {"distribution": node, "at": times}}})
-    answers = answer_histories(study, first_rows(histories.only(cohort), set()))
-    for fault in (fault for fault in answers["fault"].cat.categories if fault):
-        raise ComputationError(fault)
-    expected = answers["value"].to_numpy().reshape(-1, times.size, len(states)).mean(axis=0)
+    cohort, openings = np.unique(rows.unit[rows.time == began]), first_rows(histories, set())
+    expected = np.zeros((times.size, len(states)))
+    for some in np.array_split(cohort, 1 + cohort.size // UNITS_AT_ONCE):
+        answers = answer_histories(study, openings.only(np.isin(np.arange(len(histories.names)), some)))
+        for fault in filter(None, answers["fault"].cat.categories):
+            raise ComputationError(fault)
+        expected += answers["value"].to_numpy().reshape(-1, *expected.shape).sum(axis=0) / cohort.size
     observed = _product_limit(rows.unit, rows.time, state, len(states), times)
     index = pd.Index(times, name="time")
     return Prevalence(

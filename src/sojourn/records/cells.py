@@ -32,7 +32,8 @@ SECONDS = {
     for name in names.split()
 }
 
-_NUMBER = "[-+]?(?:[0-9][0-9.,' \xa0\u202f]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+_SPACERS = "' \xa0\u202f"
+_NUMBER = f"[-+]?(?:[0-9][0-9.,{_SPACERS}]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMERIC_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})(?!\d)"
 
 
@@ -54,6 +55,15 @@ def coded(column: pd.Series) -> Coded:
         return Coded(codes, texts)
     merged, distinct = pd.factorize(np.array(texts, object))
     return Coded(merged[codes], distinct.tolist())
+
+
+def owners(column: pd.Series) -> Coded:
+    """The unit of each row. One that names none is taken with the row above, which it most likely continues."""
+    codes, names = units = coded(column)
+    if "" not in names:
+        return units
+    codes, used = pd.factorize(codes[np.maximum.accumulate(np.where(units.filled, np.arange(codes.size), 0))])
+    return Coded(codes, [names[code] for code in used.tolist()])
 
 
 def _text(value: Any) -> str:
@@ -84,13 +94,16 @@ def numbers(block: Block, name: str, layout: Layout) -> Array:
             return column.to_numpy(object).astype(float)
         except (ValueError, TypeError):
             pass
-    texts = _texts(column)
+    # A workbook may mix numbers with numbers typed as text, and only the text has a spelling.
+    is_number = np.array([type(cell) in (float, int) for cell in column.tolist()], bool)
+    texts = _texts(column.mask(is_number, ""))
     texts = texts.where(texts.str.fullmatch(_NUMBER), "")
     mark = layout.decimal or _decimal_mark(block, name, texts)
-    other = "." if mark == "," else ","
-    digits = texts.str.replace(f"[{other}' \xa0\u202f](\\d\\d\\d)", r"\1", regex=True).str.replace(mark, ".")
-    valid = digits.str.fullmatch(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-    return digits.where(valid & ~texts.str.contains(f"[{mark}].*[{other}]"), "nan").to_numpy(object).astype(float)
+    grouping = f"[{'.' if mark == ',' else ','}{_SPACERS}]"
+    whole = f"(?:[0-9]+|[0-9]{{1,3}}(?:{grouping}[0-9]{{3}})+)"
+    valid = texts.str.fullmatch(f"[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?")
+    digits = texts.where(valid, "nan").str.replace(grouping, "", regex=True).str.replace(mark, ".")
+    return np.where(is_number, column.to_numpy(object), digits.to_numpy(object)).astype(float)
 
 
 def _decimal_mark(block: Block, name: str, texts: pd.Series) -> str:

@@ -1,7 +1,10 @@
 """How a table is to be read, and which of its columns mean what."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from difflib import SequenceMatcher
+from itertools import product
 from typing import Any
 
 from sojourn.errors import InputError, Place, listed, unknown
@@ -132,6 +135,12 @@ def roles_of(
     covariates = claimed(parameters)
     if not node and nodes is None:
         wide = claimed(list(free))
+    for name, column in product(() if node else set(nodes or ()) - wide.keys(), free):
+        if _is_misspelt(folded(column), folded(name)):
+            raise InputError.at(
+                place,
+                f"the column '{column}' is nearly the node '{name}'; give it that name, or one that is less alike",
+            )
     if node and keys.keys() <= {"until"}:
         raise InputError.at(place, f"beside '{node}' there must be a column 'state', and there are only {listed(free)}")
     if not node and not wide and not keys:
@@ -142,3 +151,11 @@ def roles_of(
         )
     left = layout.left or tuple(map(folded, header)) == PYAGRUM_HEADER
     return Roles(time, unit, node, wide, keys, covariates, origin, left)
+
+
+def _is_misspelt(column: str, node: str) -> bool:
+    """Ignoring it would silently hide the node. Names that differ in a number or a last letter are a series."""
+    in_series = (len(column) == len(node) and column[:-1] == node[:-1]) or re.findall(r"\d", column) != re.findall(
+        r"\d", node
+    )
+    return abs(len(column) - len(node)) <= 1 and not in_series and SequenceMatcher(None, column, node).ratio() >= 0.75

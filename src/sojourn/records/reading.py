@@ -71,11 +71,14 @@ class _Dealer:
 
     def __init__(self, column: str) -> None:
         self.column = column
+        self.latest = ""
         self.piece_of: dict[str, int] = {}
         self.piece = self.units = self.rows = 0
 
     def deal(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
-        codes, names = cells.coded(frame[self.column])
+        codes, names = cells.owners(frame[self.column])
+        names = [name or self.latest for name in names]
+        self.latest = names[codes[-1]] if names else self.latest
         for name, count in zip(names, np.bincount(codes).tolist(), strict=True):
             if name not in self.piece_of:
                 if self.units >= PIECE_UNITS or self.rows >= BLOCK_ROWS:

@@ -8,7 +8,7 @@ import pandas as pd
 from sojourn.errors import Fault, InputError, shortened
 from sojourn.model.expressions import Array
 from sojourn.records import cells
-from sojourn.records.layout import Layout, Roles
+from sojourn.records.layout import Layout, Roles, folded
 from sojourn.records.tables import Block
 
 
@@ -63,14 +63,21 @@ def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Row
         kept = np.delete(np.arange(clock.size), timeless[blank | repeated_header])
         block, clock = block._replace(frame=block.frame.iloc[kept]), clock[kept]
     frame = block.frame
-    unit, names = cells.coded(frame[roles.id]) if roles.id else cells.Coded(np.zeros(len(frame), np.intp), [""])
+    if not dated and not layout.time and folded(roles.time).startswith("date") and np.isfinite(clock).any():
+        raise InputError.at(
+            block.whole,
+            f"the column '{roles.time}' holds numbers. If they are a spreadsheet's day numbers, format them as dates; "
+            f"if they are times in the model's unit, say --time {roles.time}",
+        )
+    unit, names = cells.owners(frame[roles.id]) if roles.id else cells.Coded(np.zeros(len(frame), np.intp), [""])
     if not roles.id and roles.wide:
         _refuse_restarts(block, clock)
     order = _order(unit, clock)
     block, unit, clock = block._replace(frame=frame.iloc[order]), unit[order], clock[order]
     rows = Rows(block, names, unit, clock, np.full(clock.size, np.nan), block.frame.index.to_numpy(), {})
-    if roles.id and "" in names:
-        rows.report(unit == names.index(""), f"the column '{roles.id}' is empty here; say whose row this is")
+    if roles.id:
+        nameless = ~cells.coded(block.frame[roles.id]).filled
+        rows.report(nameless, f"the column '{roles.id}' is empty here; name the unit in every row")
     expected = "a date" if dated else "a number"
     rows.report(~np.isfinite(clock), f"expected {expected} in the column '{roles.time}', not '{{}}'", roles.time)
     until = rows.until

@@ -114,7 +114,9 @@ def spells(
     until = np.where(following >= 0, closes[following], follow_up[unit])
     seen = np.isin(kind, (Kind.WATCH, Kind.PUT, Kind.CAME))
     # An action puts a node in a state, but only a row of its own shows that anybody watches it.
-    seen &= np.isin(marks.node, marks.node[np.isin(kind, (Kind.WATCH, Kind.JUMP))])
+    if (put := kind == Kind.PUT).any():
+        subject = unit * len(names) + marks.node
+        seen[put] = np.isin(subject[put], subject[np.isin(kind, (Kind.WATCH, Kind.JUMP))])
     stays = seen & ((until > time) | (results & (following < 0)))
     brief = (seen & ~stays & ~results) | (kind == Kind.VISIT)
     closing = stays & (following < 0) & (until > time)

@@ -136,7 +136,7 @@ def _workbook(path: Path, layout: Layout) -> Iterator[Block]:
         with open(path, "rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         names = [named("sheet", layout.sheet, book.sheet_names, Place(str(path)))] if layout.sheet else book.sheet_names
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False) for n in names}
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error})") from None
     headers = {name: found for name, rows in sheets.items() if (found := _header_row(rows, layout))}
