@@ -75,6 +75,8 @@ def test_changing_an_anchored_value_leaves_its_aliases_as_they_were():
     study["a"]["x"] = "9"
     text = editing.rewritten(ODD, study)
     assert editing.parse(text)["b"]["x"] == editing.parse(text)["c"]["x"] == "1"
+    study["a"] = {"x": "1", "y": ["2", "3"], "more": "4"}
+    assert "more" not in editing.parse(editing.rewritten(ODD, study))["c"]
     assert text.startswith("\ufeff# Größe\r\n") and "{x: 9, y: [2, 3]}  # one\r\n" in text
 
 

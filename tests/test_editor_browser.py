@@ -231,6 +231,8 @@ def test_a_grid_of_rates_writes_the_rules_that_it_shows(user):
     before, after = (editing.grid(editing.parse(text), "B")["cells"] for text in (SPARE, user.saved("grid.yaml")))
     before[0][0][1] = "0"
     assert after == before
+    user.click("Add a state")
+    expect(user.field("up to state1 when A is up, SYS is up")).to_be_visible()
 
 
 def test_every_kind_of_evidence_is_marked_and_drawn_distinctly(user):

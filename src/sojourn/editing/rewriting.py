@@ -76,7 +76,7 @@ class _Rewriter:
         entries = {entry.name: entry for entry in span.entries}
         merge = entries.pop("<<") if "<<" in entries and "<<" not in old else None
         inherited = {name: value for name, value in old.items() if name not in entries}
-        if merge and not (self.still_means_the_same(merge.value, inherited) and inherited.keys() <= new.keys()):
+        if merge and not self.still_serves(merge.value, inherited, new):
             merge = None
         pairs: Pairs = []
         for name, value in new.items():
@@ -87,9 +87,10 @@ class _Rewriter:
             pairs.insert(span.entries.index(merge), ("<<", merge, None))
         return pairs
 
-    def still_means_the_same(self, merged: Span, inherited: dict[str, Any]) -> bool:
+    def still_serves(self, merged: Span, inherited: dict[str, Any], new: dict[str, Any]) -> bool:
+        """Whether a merge brings what it did, and no key that is not wanted."""
         source = self.anchors.get(merged.anchor) if merged.kind == "alias" else None
-        return isinstance(source, dict) and inherited.items() <= source.items()
+        return isinstance(source, dict) and inherited.items() <= source.items() and source.keys() <= new.keys()
 
     def entry(self, pair: tuple[str | int, Entry | None, Any], new: Any, path: Path) -> str | None:
         name, entry, old = pair

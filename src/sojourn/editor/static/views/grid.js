@@ -71,7 +71,7 @@ export class RuleGrid extends Component {
 
   render() {
     const [{ node }, { grid, refusal }] = [this.props, this.state];
-    if (!grid) return hint(refusal);
+    if (!grid || this.source !== get("nodes")) return hint(refusal);
     const names = statesOf(node);
     const cases = grid.cells.map((_, index) =>
       combination(grid, index).map((state, axis) => grid.parents[axis].states[state]),
