@@ -94,6 +94,18 @@ def test_batches_agree_with_the_ordinary_engine(visits, relative, alone):
     assert (abs(together.value - apart.value) <= together.error + apart.error)[finite].all()
 
 
+def test_long_records_are_cut_into_legs_without_loss(alone):
+    queries = {"worn": {"probability": "B == worn", "at": [3, 150]}, "jumps": {"transitions": "B", "during": [9, 170]}}
+    study = sojourn.Study({**MODEL, "queries": queries | {"fit": {"log_likelihood": True}}})
+    paths = sojourn.simulate(study.network, 400, 2, rng=0).to_pandas()
+    table = paths[(paths.node == "A") & ((paths.id == 0) | (paths.time < 20))]
+    assert len(table) > 150
+    together = run_fleet(study, table)
+    assert not alone
+    apart = run_fleet(study, table, representation="dense")
+    assert together.value.to_numpy() == pytest.approx(apart.value.to_numpy(), rel=1e-9, abs=0)
+
+
 def test_small_answers_stiff_rates_and_long_stays_keep_their_digits(alone):
     queries = {"down": {"probability": "SYS == down", "at": [1e-3, 3e9]}, "fit": {"log_likelihood": True}}
     study = sojourn.Study({**sojourn.example("spare").network.to_dict(), "queries": queries})

@@ -96,7 +96,7 @@ def test_covariates_and_misread_states():
 def test_the_gradient_and_the_likelihood_are_those_of_the_ordinary_engine(layout, monkeypatch):
     network, table = sojourn.Network(**MODEL), records(6, seed=7)
     checks = table.groupby("id").head(1).assign(time=0.05, node="S", state="ok")
-    table = pd.concat([table, checks]) if layout else table[table.node != "A"]
+    table = pd.concat([table, checks]) if layout else table.assign(state=table.state.mask(table.node == "A"))
     names, definition = ["fail", "mend", "cover", "effect"], network._source.definition
     histories = sound_histories(network, table, Layout.of(layout))
     together = Likelihood(definition, histories, False, None)(definition.parameters, names)
@@ -126,6 +126,14 @@ def test_closed_forms_priors_and_bounds():
     never = fit.parameters["die"]
     assert (never.value, never.low, never.high) == pytest.approx((0, 0, 1.920729), rel=1e-4)
     assert "bound" in never.note
+
+
+def test_parts_inspected_once_need_the_start_of_the_model():
+    part = sojourn.Network({"X": delayed(["up", "down"], rate("up", "down", "1 / life"))}, parameters={"life": 1})
+    table = pd.DataFrame({"id": range(10), "time": 1e6, "X": ["up"] * 7 + ["down"] * 3})
+    assert "--start model" in repr(sojourn.fit(part, table, visits=True))
+    fit = sojourn.fit(part, table, visits=True, start="model")
+    assert fit.parameters["life"].value == pytest.approx(-1e6 / math.log(0.7))
 
 
 def test_what_cannot_be_identified_is_said():

@@ -49,6 +49,7 @@ class Fit:
     log_likelihood: float
     covariance: pd.DataFrame
     level: float
+    notes: list[str]
     _histories: Histories = field(repr=False)
 
     @property
@@ -73,7 +74,8 @@ class Fit:
             name: {key: _for_json(value) for key, value in estimate._asdict().items() if value != ""}
             for name, estimate in self.parameters.items()
         }
-        return {"log_likelihood": self.log_likelihood, "parameters": parameters, "aic": self.aic, "units": self.units}
+        rest = {"aic": self.aic, "units": self.units, **({"notes": self.notes} if self.notes else {})}
+        return {"log_likelihood": self.log_likelihood, "parameters": parameters, **rest}
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model as a study file."""
@@ -92,7 +94,11 @@ class Fit:
 
     def summary(self) -> list[str]:
         notes = (f"{name} is {estimate.note}." for name, estimate in self.parameters.items() if estimate.note)
-        return [f"-2 log L = {-2 * self.log_likelihood:.3f}, AIC = {self.aic:.3f}, units: {self.units:,}", *notes]
+        return [
+            f"-2 log L = {-2 * self.log_likelihood:.3f}, AIC = {self.aic:.3f}, units: {self.units:,}",
+            *notes,
+            *self.notes,
+        ]
 
     def __repr__(self) -> str:
         return "\n".join([aligned(self.table()), *self.summary()])
@@ -169,7 +175,14 @@ def fit(
         values = {name: estimate.value for name, estimate in found.items()}
         likelihood.careful = True
         height = float(likelihood(definition.parameters.replacing(values))[0])
-    return Fit(network.with_parameters(values), found, height, pd.DataFrame(covariance, names, names), level, histories)
+    notes = []
+    if reading.start == "seen" and (late := np.count_nonzero(histories.first)):
+        notes.append(
+            f"The fit is conditional on each unit's first row, which for {late:,} of them is after time 0. If all "
+            "started as the model says, --start model learns from those rows too."
+        )
+    fitted = network.with_parameters(values)
+    return Fit(fitted, found, height, pd.DataFrame(covariance, names, names), level, notes, histories)
 
 
 def _adjustable(model: Model) -> set[str]:

@@ -66,7 +66,8 @@ def first_rows(histories: Histories, informative: set[str]) -> Histories:
     stated, meanings = histories.stated, (fact.meaning for fact in histories.facts)
     tells = np.array([isinstance(seen, Observation) and seen.node in informative for seen in meanings], bool)
     stated = stated.where((stated.time == histories.first[stated.unit]) & ~(tells[stated.fact] & (stated.time == 0)))
-    return replace(histories, stated=stated._replace(until=stated.time))
+    covariates = histories.covariates.where(histories.covariates.time <= histories.first[histories.covariates.unit])
+    return replace(histories, stated=stated._replace(until=stated.time), covariates=covariates)
 
 
 def _terms(definition: Definition, histories: Histories) -> Iterator[Term]:

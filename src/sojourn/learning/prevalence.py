@@ -1,6 +1,6 @@
 """Observed against expected prevalence: the usual check of a multi-state model's fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,7 +62,8 @@ def prevalence(network: Network, histories: Histories, node: str | None, times: 
     began = rows.time.min()
     times = np.linspace(began, np.quantile(histories.last, 0.98), POINTS) if times is None else np.ravel(times)
     study = Study({**network.to_dict(), "queries": {"share": {"distribution": node, "at": times}}})
-    cohort, openings = np.unique(rows.unit[rows.time == began]), first_rows(histories, set())
+    cohort = np.unique(rows.unit[rows.time == began])
+    openings = replace(first_rows(histories, set()), covariates=histories.covariates)
     expected = np.zeros((times.size, len(states)))
     for some in np.array_split(cohort, 1 + cohort.size // UNITS_AT_ONCE):
         answers = answer_histories(study, openings.only(np.isin(np.arange(len(histories.names)), some)))

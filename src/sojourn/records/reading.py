@@ -36,6 +36,8 @@ def whole_table(source: Any, layout: Layout) -> Block:
 
 
 def roles_in(block: Block, layout: Layout, definition: Definition) -> Roles:
+    if hasattr(definition.model, "net"):
+        raise InputError.at(block.whole, "records are read for the nodes of a network, and this model is a Petri net")
     return roles_of(list(block.frame.columns), layout, definition.model.visible, definition.parameters, block.whole)
 
 

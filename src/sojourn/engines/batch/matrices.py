@@ -73,8 +73,11 @@ class Matrices:
 
     def _dense(self, links: Links, rows: int) -> Array:
         matrix = np.zeros((*self.shape, rows * self.space.size), self._values.dtype)
-        np.add.at(matrix.T, links.sources * self.space.size + links.targets, self._values[..., links.slots].T)
-        if np.isnan(matrix).any():
+        order = np.argsort(places := links.sources * self.space.size + links.targets, kind="stable")
+        distinct, firsts = np.unique(places[order], return_index=True)
+        weights = self._values[..., links.slots[order]]
+        matrix[..., distinct] = weights if distinct.size == order.size else np.add.reduceat(weights, firsts, axis=-1)
+        if np.isnan(weights).any():
             raise InputError.at(Place(), "instant moves never settle with these values of the parameters")
         return matrix.reshape(*self.shape, rows, -1)
 

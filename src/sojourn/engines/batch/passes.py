@@ -1,5 +1,6 @@
 """The forward and backward passes of many units, a moment of each at a time."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -9,9 +10,10 @@ import numpy as np
 from sojourn.markov.numbers import Array
 from sojourn.markov.stack import Stack, products
 
-ROWS_PER_CALL = 4000
+ROWS_PER_CALL = 2000
 """The rows, times their states, whose work costs as much as the overhead of advancing once."""
 MAX_TABLED_ENTRIES = 2**24
+WORTH_CUTTING = 100
 
 
 class Forward(NamedTuple):
@@ -23,6 +25,35 @@ class Forward(NamedTuple):
     sums: Array
     logs: Array
     """With `sums`, the factor taken out of the vector since the moment before."""
+
+
+class Legs(NamedTuple):
+    """Runs of moments. Where records were cut, each run's whole matrix has rows that sum to 1, and their logs."""
+
+    start: Array
+    end: Array
+    order: list[Array]
+    matrices: Array
+    logs: Array
+
+
+def _rounds(first: Array, last: Array) -> Iterator[Array]:
+    """The first of each range, then the second, and so on. The last is left out."""
+    order = np.argsort(first - last, kind="stable")
+    lengths, first = (last - first)[order], first[order]
+    counts = np.searchsorted(-lengths, -np.arange(lengths.max(initial=0)))
+    return (first[:count] + offset for offset, count in enumerate(counts.tolist()))
+
+
+def _log(values: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def _rescaled(rows: Array, logs: Array) -> Array:
+    """The rows times exp(logs), in the scale where they sum to 1."""
+    logs = _log(rows) + logs
+    return normalised(np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300)))[0]
 
 
 def normalised(rows: Array) -> tuple[Array, Array]:
@@ -55,22 +86,42 @@ class Passes:
         matrices, logs = self._tabled
         return np.einsum("rj,rij->ri" if backward else "ri,rij->rj", rows, matrices[moments]), logs[moments]
 
-    def _rounds(self, first: Array) -> Iterator[Array]:
-        """The first moment of each unit that has a next, then the second, and so on."""
-        order = np.argsort(first - self.last, kind="stable")
-        lengths, first = (self.last - first)[order], first[order]
-        counts = np.searchsorted(-lengths, -np.arange(lengths.max(initial=0)))
-        return (first[:count] + offset for offset, count in enumerate(counts.tolist()))
+    def _legs(self, first: Array) -> Legs:
+        """Long records in pieces that can run side by side, so that n moments take some root of n rounds."""
+        lengths, size = self.last - first, self.stack.size
+        if self._tabled is None or lengths.max(initial=0) <= WORTH_CUTTING:
+            return Legs(first, self.last, [], np.zeros(0), np.zeros(0))
+        length = math.isqrt(lengths.max())
+        counts = -(-lengths // length)
+        unit, ends = np.arange(first.size).repeat(counts), np.cumsum(counts)
+        start = first[unit] + length * (np.arange(unit.size) - (ends - counts)[unit])
+        end = np.minimum(start + length, self.last[unit])
+        matrices, logs = np.tile(np.eye(size), (unit.size, 1, 1)), np.zeros((unit.size, size))
+        for moments in _rounds(start, end):
+            legs = np.searchsorted(start, moments, "right") - 1
+            moved = matrices[legs] @ self._tabled[0][moments] @ self.events[self.event[moments + 1]]
+            rows, sums = normalised(moved.reshape(-1, size))
+            matrices[legs] = rows.reshape(moved.shape)
+            logs[legs] += _log(sums).reshape(-1, size)
+        return Legs(start, end, list(_rounds(ends - counts, ends)), matrices, logs)
+
+    @cached_property
+    def _whole_legs(self) -> Legs:
+        return self._legs(self.first)
 
     def forward(self, start: Array, first: Array | None = None) -> Forward:
         """From the vectors before time 0, or else from those just after each unit's moment `first`."""
         arriving, leaving = np.zeros((2, self.time.size, self.stack.size))
         sums, logs = np.ones(self.time.size), np.zeros(self.time.size)
+        legs = self._whole_legs if first is None else self._legs(first)
         if first is None:
             first = self.first
             arriving[first], start = start, products(start, self.events, self.event[first])
         leaving[first], sums[first] = normalised(start)
-        for moments in self._rounds(first):
+        for some in legs.order:
+            weights = _rescaled(leaving[legs.start[some]], legs.logs[some])
+            leaving[legs.end[some]] = normalised(products(weights, legs.matrices, some))[0]
+        for moments in _rounds(legs.start, legs.end):
             following = moments + 1
             rows, logs[following] = self._across(leaving[moments], moments)
             arriving[following] = rows
@@ -80,7 +131,11 @@ class Passes:
     def backward(self) -> tuple[Array, Array]:
         """The vectors just before the events of each moment, and just after them."""
         before, after = np.ones((2, self.time.size, self.stack.size))
-        for moments in reversed(list(self._rounds(self.first))):
+        legs = self._whole_legs
+        for some in reversed(legs.order):
+            rows = products(after[legs.end[some]], legs.matrices, some, backward=True)
+            after[legs.start[some]] = _rescaled(rows, legs.logs[some])
+        for moments in reversed(list(_rounds(legs.start, legs.end))):
             following = moments + 1
             before[following] = rows = products(after[following], self.events, self.event[following], True)
             after[moments] = normalised(self._across(rows, moments, True)[0])[0]
@@ -91,5 +146,4 @@ class Passes:
         return combine.reduceat(values, self.first)
 
     def log_total(self, forward: Forward) -> Array:
-        with np.errstate(divide="ignore"):
-            return self.by_unit(np.log(forward.sums) + forward.logs)
+        return self.by_unit(_log(forward.sums) + forward.logs)
