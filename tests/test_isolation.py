@@ -167,3 +167,13 @@ def test_distant_ancestors_are_left_out_only_if_they_do_not_matter():
     ring = Network(coupled_ring(400, random.Random(2)), parameters={"push": 0.5})
     (cycle,) = sojourn.isolate(ring, "N0", method="iterate", subnetwork_states=8).convergence
     assert len(cycle.nodes) < 100
+
+
+def test_a_duration_is_isolated_but_takes_no_factor():
+    rules = [{"from": "a", "to": "b", "erlang": {"phases": 3, "mean": 2}}, rate("b", "a", 4)]
+    network = Network({"X": delayed(["a", "b"], *rules)})
+    np.testing.assert_allclose(
+        sojourn.isolate(network, "X").network.amalgamate().matrix.toarray(), [[-0.5, 0.5], [4, -4]]
+    )
+    with pytest.raises(sojourn.InputError, match="duration"):
+        sojourn.realize(network, "X == a", {"x": {"X": {"from": "a", "factor": 2}}})

@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn import progress
 from sojourn.analysis.paths import path_estimates
+from sojourn.analysis.perturbations import definition_of
 from sojourn.api import builders
 from sojourn.api.belief import Belief
 from sojourn.api.network import Network
@@ -139,7 +140,7 @@ def isolate(
     options
         Those of `Network.given`.
     """
-    scope = network._source.definition.scope
+    scope = definition_of(network).scope
     with collecting() as faults:
         names, kept = (
             tuple(dict.fromkeys(each(scope.node, Item(plain(_listed(given)), faults, path=key).entries())))

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from sojourn.api.network import Network
 from sojourn.document import schema
 from sojourn.document.item import Item, collecting, each, plain
+from sojourn.errors import InputError, Place
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import ZERO, Apply, Expression, Number, Parameter
-from sojourn.model.nodes import Node, Rule
+from sojourn.model.nodes import Node, Rule, mentioned
 from sojourn.model.reading import Definition
 from sojourn.model.scope import Scope
 from sojourn.model.symbolic import product_of, sum_of
+from sojourn.petri.model import NetModel
 
 RULE = schema.Record({key: {} for key in ("from", "to", "rate", "factor", "matrix", "when")})
 ROW_TOLERANCE = 0.01
@@ -31,6 +34,14 @@ class Perturbed(NamedTuple):
     """Each perturbation is added in proportion to a parameter, which is 0."""
     parameters: dict[str, str]
     """The parameter of each perturbation."""
+
+
+def definition_of(network: Network) -> Definition:
+    if not isinstance(network, Network):
+        raise TypeError(f"expected a Network, such as sojourn.load gives, not {type(network).__name__}")
+    if isinstance(network._source.definition.model, NetModel):
+        raise InputError.at(Place(), "a Petri net has no intensity matrices to isolate or perturb; use 'sensitivity'")
+    return network._source.definition
 
 
 def perturbed(definition: Definition, perturbations: Mapping[str, Any]) -> Perturbed:
@@ -72,6 +83,8 @@ def _rule(scope: Scope, node: Node, item: Item) -> list[Term]:
         pairs = [(i, j) for i in sorted(jump.sources) for j in sorted(jump.targets) if i != j]
         if kind == "factor":
             pairs = [pair for pair in pairs if pair in node.rates] or item.fail(f"{node.name} has no such rate")
+            if any(not mentioned(node.rates[pair]).isdisjoint(node.clocks) for pair in pairs):
+                item.fail("a factor is for rates, and this is a duration; make its mean a parameter, and set that")
             amount = sum_of([amount, Number(-1.0)])
         terms = [Term(pair, amount, kind == "factor") for pair in pairs]
     if "when" not in fields:

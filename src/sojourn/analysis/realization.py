@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sojourn import memory, progress
-from sojourn.analysis.perturbations import perturbed
+from sojourn.analysis.perturbations import definition_of, perturbed
 from sojourn.analysis.realizing import JointRealization
 from sojourn.api.network import Network
 from sojourn.api.reading import read_checked_query
@@ -36,7 +36,7 @@ class Realization:
     """From `realize`. Each part is computed when first read."""
 
     def __init__(self, network: Network, performance: str, perturbations: Mapping[str, Any], **options: Any) -> None:
-        self._definition, self._labels = perturbed(network._source.definition, perturbations)
+        self._definition, self._labels = perturbed(definition_of(network), perturbations)
         self._belief = network.given(**options)._about(self._definition)
         self._options = self._belief._options
         self._is_exact = self._options.engine in EXACT_ENGINES
