@@ -11,7 +11,7 @@ def differences(solve, study, query, parameter):
     """`solve` takes a study to its values by query. The error is about STEP**4, plus that of `solve` over STEP."""
     asked = study["queries"][query]
     settings = asked.get("set", {})
-    value = float({**study["parameters"], **settings}[parameter])
+    value = float({**study["parameters"], **study.get("set", {}), **settings}[parameter])
 
     def moved(steps):
         other = {**asked, "set": {**settings, parameter: value * (1 + steps * STEP)}}

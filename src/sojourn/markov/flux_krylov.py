@@ -1,10 +1,10 @@
 """The flux of a large stiff chain, from one Krylov basis in each direction.
 
 With x and y the resolvent acting on the forward and the backward vector, and f(z) the exponential as a function of it,
-the flux is step * x y f[x, y], where the brackets are a divided difference. Both bases begin s resolvents in, so with
-f(z) = z**(2 s - 2) h(z) that is
+the flux is step * x y f[x, y], where the brackets are a divided difference. If the bases begin s and t resolvents in, and
+f(z) = z**(s + t - 2) h(z), that is
 
-    x**s y**s h[x, y] + sum over 0 < i < s of (x**i y**(2 s - 1 - i) h(y) + y**i x**(2 s - 1 - i) h(x)),
+    x**s y**t h[x, y] + sum over 0 < i < s of x**i y**(s + t - 1 - i) h(y) + the same with the sides exchanged,
 
 and one function of the two small projected matrices gives all the parts.
 """
@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import expm, schur, solve_sylvester
 
-from sojourn.markov import threads
+from sojourn.markov import bases, threads
 from sojourn.markov.flux import Factors, Flux, columns, slack_of
 from sojourn.markov.generator import Generator
 from sojourn.markov.krylov import DEAD, MAX_OSCILLATION, MAX_VECTORS, STEPS_PER_DURATION, Arnoldi
@@ -23,10 +23,9 @@ from sojourn.markov.numbers import LOG2, Array, Scaled, Unsolved
 from sojourn.markov.resolvent import Resolvent
 
 SMOOTHINGS = 3
-EARLIER = SMOOTHINGS - 1
 SETTLED = 10.0
 """The flux has settled once a new pair of vectors moves it by less than this many times the accuracy."""
-MAX_SPOILT = 3e3
+MAX_SPOILT = 2e3
 """How many times the accuracy the error of the whole span may be, against the answer itself."""
 
 
@@ -41,7 +40,9 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
     shared_leak = float(generator.gather(generator.leak)[reached[0] | reached[1]].min())
     oscillation, converged = min(MAX_OSCILLATION, generator.depth / math.pi), dict[int, tuple[Arnoldi, float]]()
 
-    shares = threads.ranges(2, 10 * generator.outgoing.nnz)
+    if known := bases.taken((generator, step, shared_leak, int(reached[0].sum()), accuracy), starts[0][reached[0]]):
+        converged[0] = known
+    shares = [(1, 2)] if known else threads.ranges(2, 10 * generator.outgoing.nnz)
 
     def converge(share: int) -> None:
         for side in range(*shares[share]):
@@ -87,11 +88,11 @@ def by_leap(generator: Generator, duration: float, accuracy: float, before: Scal
 def _settled(sides: list[Arnoldi], noise: float) -> tuple[Array, Array, float]:
     """The flux in the two bases, its doubt in their two pictures, and the slowest rate, which both leave out."""
     while True:
-        core, slowest = _core(*(side.hessenberg for side in sides))
+        core, slowest = _core(sides, [side.hessenberg for side in sides])
         short = [side.count - (side.count > 1 and not side.is_exhausted) for side in sides]
-        earlier, other = _core(*(side.hessenberg[:m, :m] for side, m in zip(sides, short, strict=True)))
+        earlier, other = _core(sides, [side.hessenberg[:m, :m] for side, m in zip(sides, short, strict=True)])
         moved = core.copy()
-        moved[: short[0] + EARLIER, : short[1] + EARLIER] -= earlier * np.exp((other - slowest) * STEPS_PER_DURATION)
+        moved[: earlier.shape[0], : earlier.shape[1]] -= earlier * np.exp((other - slowest) * STEPS_PER_DURATION)
         left, right = (_against_pictures(side) for side in sides)
         doubts, sizes = left.T @ abs(moved) @ right, left.T @ abs(core) @ right
         if not (miss := doubts.max() / sizes.max()) < math.inf or not noise < 1:
@@ -114,19 +115,20 @@ def _shaken(sides: list[Arnoldi], core: Array, slowest: float) -> Array:
             m = side.count
             signs = random.choice([-1.0, 1.0], (m, m)) / np.sqrt(m) / side.peaks[:m, None]
             disturbed.append(side.hessenberg + signs * side.noise[1 : m + 1] * side.matrix[0, 0])
-        other, rate = _core(*disturbed)
+        other, rate = _core(sides, disturbed)
         moves.append(abs(other * np.exp((rate - slowest) * STEPS_PER_DURATION) - core))
     return np.max(moves, axis=0)
 
 
 def _against_pictures(side: Arnoldi) -> Array:
     """Each vector is at most so many times the sum of the earlier smoothings, or the first basis vector."""
-    bounds = np.zeros((side.count + EARLIER, 2))
-    bounds[:EARLIER, 0], bounds[EARLIER:, 1] = 1.0, side.peaks[: side.count]
+    bounds = np.zeros(((earlier := len(side.earlier)) + side.count, 2))
+    bounds[:earlier, 0], bounds[earlier:, 1] = 1.0, side.peaks[: side.count]
     return bounds
 
 
-def _core(ahead: Array, behind: Array) -> tuple[Array, float]:
+def _core(sides: list[Arnoldi], projections: list[Array]) -> tuple[Array, float]:
+    (ahead, behind), (a, b) = projections, (len(side.earlier) for side in sides)
     m, n = len(ahead), len(behind)
     both = np.block([[ahead, np.outer(np.eye(m)[0], np.eye(n)[0])], [np.zeros((n, m)), behind.T]])
     rates = np.concatenate([(1 - 1 / np.linalg.eigvals(matrix)).real for matrix in (ahead, behind)])
@@ -142,10 +144,11 @@ def _core(ahead: Array, behind: Array) -> tuple[Array, float]:
     inverse = np.linalg.inv(form[:k, :k])
     # The two bases find the same modes. Given a triangular matrix, expm divides by the differences of its diagonal.
     decay = expm(STEPS_PER_DURATION * ((1 - slowest) * np.eye(k) - inverse) + 1e-200)
-    h = vectors[:, :k] @ decay @ np.linalg.matrix_power(inverse, 2 * EARLIER) @ onto
-    core = np.zeros((m + EARLIER, n + EARLIER))
-    core[EARLIER:, EARLIER:] = h[:m, m:]
-    for i in range(EARLIER):
-        core[EARLIER:, i] = np.linalg.matrix_power(ahead, EARLIER - 1 - i) @ h[:m, 0]
-        core[i, EARLIER:] = np.linalg.matrix_power(behind, EARLIER - 1 - i) @ h[m, m:]
+    h = vectors[:, :k] @ decay @ np.linalg.matrix_power(inverse, a + b) @ onto
+    core = np.zeros((a + m, b + n))
+    core[a:, b:] = h[:m, m:]
+    for i in range(b):
+        core[a:, i] = np.linalg.matrix_power(ahead, b - 1 - i) @ h[:m, 0]
+    for i in range(a):
+        core[i, b:] = np.linalg.matrix_power(behind, a - 1 - i) @ h[m, m:]
     return core, slowest

@@ -64,7 +64,7 @@ def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: floa
     if span <= longest:
         flow.method.leapt[:] = [True]
         try:
-            found = list(by_parts(forward, backward, partial(by_leap, generator, span, flow.truncation)))
+            found = list(by_parts(forward, backward, partial(by_leap, generator, span, 3 * flow.truncation)))
         except Unsolved:
             pass
         else:

@@ -1,6 +1,7 @@
 """The exact engine: splits a question into the parts that bear on it, solves those, and holds it to the tolerance."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
+from sojourn.markov import bases
 from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
 from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query, Total
@@ -46,7 +48,8 @@ class ExactEngine:
 
     def answer(self, query: Query) -> Reply:
         result, gradient = partial(self._result, query), partial(self._gradient, query)
-        return answered(query, self.options.tolerance, self.observations, result, gradient)
+        with bases.keeping() if query.sensitivity else nullcontext():
+            return answered(query, self.options.tolerance, self.observations, result, gradient)
 
     def check(self) -> None:
         """Also refuses instant moves that never settle, even among nodes that no observation bears on."""
