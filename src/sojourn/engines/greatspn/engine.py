@@ -192,16 +192,11 @@ class _Walk:
 
     def _across(self, index: int, masses: _Masses) -> _Masses:
         for event in self.posterior.moments[index].events:
-            masses = self._rescaled(
-                *(self.posterior.cross(event, Scaled(part)) for part in masses[:2]), masses.log_scale
-            )
+            crossed = [self.posterior.cross(event, Scaled(part)) for part in masses[:2]]
+            exponent = max((int(part.exponent) for part in crossed if part.values.any()), default=0)
+            values, errors = (np.ldexp(part.values, int(part.exponent) - exponent) for part in crossed)
+            masses = _Masses(values, errors, masses.log_scale + exponent * math.log(2))
         return masses
-
-    @staticmethod
-    def _rescaled(values: Scaled, errors: Scaled, log_scale: float) -> _Masses:
-        exponent = max((int(part.exponent) for part in (values, errors) if part.values.any()), default=0)
-        parts = (np.ldexp(part.values, int(part.exponent) - exponent) for part in (values, errors))
-        return _Masses(next(parts), next(parts), log_scale + exponent * math.log(2))
 
     def _advanced(self, masses: _Masses, stretch: Stretch, duration: float) -> _Masses:
         if self.space.size > MAX_JOINT:

@@ -33,7 +33,7 @@ class GspnEngine(ExactEngine):
     def answer(self, query: Query) -> Reply:
         if isinstance(self.model, NetModel) and (counts := self.whole_numbers.intersection(query.sensitivity)):
             raise InputError.at(
-                query.place, f"{min(counts)} is a number of tokens or servers, so it has no derivative; vary it with 'set'"
+                query.place, f"{min(counts)} is a number of tokens or servers, with no derivative; vary it with 'set'"
             )
         model, states = self.model, self.counts_of(query)
         if states:
