@@ -17,6 +17,7 @@ from sojourn.petri.syntax import spelled
 
 PIXELS = 16
 """To a unit of a net's layout."""
+NEIGHBOURS = 40
 LETTER = 7.4
 INK, FAINT, TINT = "#1f2933", "#667380", "#e3edf7"
 
@@ -56,10 +57,12 @@ class Picture(NamedTuple):
 
 def net_picture(net: Net) -> Picture:
     layout = layout_of(net)
+    labels = {t.name: max(len(t.name), 0.8 * min(36, len(caption(t)))) for t in net.transitions}
+    scale = _roomy_scale(layout.centres, labels | {place: len(place) for place in net.marking})
 
     def shape(form: Form, name: str, note: str, inside: str = "") -> Shape:
         x, y = layout.centres[name]
-        return Shape(form, (x * PIXELS, y * PIXELS), _NET_SIZES[form], name, shortened(note, 36), inside)
+        return Shape(form, (x * scale, y * scale), _NET_SIZES[form], name, shortened(note, 36), inside)
 
     shapes, lines = {}, []
     for place, count in net.marking.items():
@@ -68,7 +71,7 @@ def net_picture(net: Net) -> Picture:
     for t in net.transitions:
         shapes[t.name] = shape("instant" if t.priority else "timed", t.name, caption(t))
         for kind, place, count in t.arcs():
-            bends = [(x * PIXELS, y * PIXELS) for x, y in layout.bends.get((kind, place, t.name), ())]
+            bends = [(x * scale, y * scale) for x, y in layout.bends.get((kind, place, t.name), ())]
             line = Line(place, t.name, bends, label="" if count == ONE else shortened(spelled(count), 20))
             if kind == "inhibitors":
                 lines.append(line._replace(style="inhibitor"))
@@ -77,6 +80,16 @@ def net_picture(net: Net) -> Picture:
             elif not is_test(t, place):
                 lines.append(line._replace(tail=t.name, head=place, bends=bends[::-1]))
     return Picture(net.name, shapes, lines)
+
+
+def _roomy_scale(centres: Mapping[str, Point], letters: Mapping[str, float]) -> float:
+    """Pixels to a unit at which no labels meet: a file's own layout may have had its labels elsewhere."""
+    order, scale = sorted(centres, key=centres.__getitem__), float(PIXELS)
+    for i, first in enumerate(order):
+        for second in order[i + 1 : i + NEIGHBOURS]:
+            dx, dy = (abs(a - b) + 1e-9 for a, b in zip(centres[first], centres[second], strict=True))
+            scale = max(scale, min(0.9 * LETTER * (letters[first] + letters[second]) / 2 / dx, 66 / dy))
+    return min(scale, 2.5 * PIXELS)
 
 
 def network_picture(model: Model, title: str = "", centres: Mapping[str, Point] | None = None) -> Picture:
@@ -111,14 +124,16 @@ def to_svg(picture: Picture) -> str:
         corners += [(x - width / 2, y - height / 2), (x + width / 2, y + height / 2)]
     (left, right), (top, bottom) = ((min(axis) - 10, max(axis) + 10) for axis in zip(*corners, strict=True))
     box = f'x="{left:.0f}" y="{top:.0f}" width="{right - left:.0f}" height="{bottom - top:.0f}"'
+    lines = [_line(line, picture.shapes) for line in picture.lines]
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{right - left:.0f}" height="{bottom - top:.0f}" role="img" '
         f'viewBox="{left:.0f} {top:.0f} {right - left:.0f} {bottom - top:.0f}" font-family="sans-serif" '
         'text-anchor="middle">',
         f"<title>{escaped(picture.title)}</title>",
         f'<rect {box} fill="white"/>',
-        *(_line(line, picture.shapes) for line in picture.lines),
+        *(stroke for stroke, _ in lines),
         *map(_shape, picture.shapes.values()),
+        *(tips for _, tips in lines),
     ]
     return "\n".join([*parts, "</svg>\n"])
 
@@ -144,18 +159,19 @@ def _shape(shape: Shape) -> str:
     return f"<g>{outline}{_text(x, y - 2, name, 13)}{_text(x, y + 13, note, 10, FAINT)}</g>"
 
 
-def _line(line: Line, shapes: Mapping[str, Shape]) -> str:
+def _line(line: Line, shapes: Mapping[str, Shape]) -> tuple[str, str]:
+    """Its stroke, and its tips, which no label may hide."""
     tail, head = shapes[line.tail], shapes[line.head]
     bends = [bend for bend in line.bends if bend not in (tail.centre, head.centre)]
     points = [_rim(tail, [*bends, head.centre][0]), *bends, _rim(head, [tail.centre, *bends][-1])]
     colour = FAINT if line.style in ("inhibitor", "dashed") or (line.style, tail.form) == ("both", "place") else INK
     dashes = ' stroke-dasharray="5 4"' if line.style == "dashed" else ""
     svg = f'<polyline points="{_joined(points)}" fill="none" stroke="{colour}"{dashes}/>'
-    svg += _tip(points[-2], points[-1], colour, line.style == "inhibitor")
+    tips = _tip(points[-2], points[-1], colour, line.style == "inhibitor")
     if line.style == "both":
-        svg += _tip(points[1], points[0], colour, False)
+        tips += _tip(points[1], points[0], colour, False)
     (x0, y0), (x1, y1) = max(pairwise(points), key=lambda ends: math.dist(*ends))
-    return svg + _text((x0 + x1) / 2, (y0 + y1) / 2 + 3, line.label, 11, backed=True)
+    return svg + _text((x0 + x1) / 2, (y0 + y1) / 2 + 3, line.label, 11, backed=True), tips
 
 
 def _rim(shape: Shape, toward: Point) -> Point:

@@ -127,7 +127,7 @@ class Net:
             raise InputError.at(
                 self.source,
                 f"the parameter {listed(unbound)} is unbound: the net gives it no value. Give one in the study, as in "
-                f"set: {{{unbound[0]}: 3}}",
+                f"set: {{{unbound[0]}: 3}}, or to convert with --set {unbound[0]}=3",
             )
 
     def check_names(self) -> None:

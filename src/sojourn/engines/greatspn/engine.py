@@ -65,7 +65,7 @@ class GreatSpnEngine(GspnEngine):
         if not isinstance(measure, AtTimes | LogLikelihood) or np.isinf(measure.points).any() or query.sensitivity:
             _refuse(query.place, "answers only values at finite times and the log likelihood, without derivatives")
         self.deadline = time.monotonic() + self.options.time_limit
-        return super().answer(query)._replace(engine="greatspn")
+        return super().answer(query)
 
     def plan(self, query: Query) -> Plan:
         return Plan(query.title, "greatspn")

@@ -6,12 +6,14 @@ from weakref import WeakKeyDictionary
 
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.online import OnlineEngine
+from sojourn.engines.exact.plan import plan
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.gspn.spaces import NetSpaces
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import InputError
 from sojourn.model.counts import Counts
 from sojourn.petri.model import NetModel, PlaceNode
+from sojourn.queries.plans import Plan
 from sojourn.queries.questions import MAX_ANSWER_SIZE, Distribution, Isolated, Query
 
 _through_nets: WeakKeyDictionary[Spaces, NetSpaces] = WeakKeyDictionary()
@@ -28,6 +30,7 @@ class GspnEngine(ExactEngine):
         if not isinstance(problem.spaces, NetSpaces):
             problem = problem._replace(spaces=_through_nets.setdefault(problem.spaces, NetSpaces(model)))
         super().__init__(problem, options)
+        self.name = "gspn" if options.engine == "auto" else options.engine
         self.whole_numbers = set(problem.definition.scope.parameters).difference(problem.definition.scope.continuous)
 
     def answer(self, query: Query) -> Reply:
@@ -45,7 +48,10 @@ class GspnEngine(ExactEngine):
             reply = super().answer(query)
         finally:
             self.model = model
-        return reply._replace(engine="exact" if self.options.engine == "exact" else "gspn", states=states)
+        return reply._replace(engine=self.name, states=states)
+
+    def plan(self, query: Query) -> Plan:
+        return replace(plan(self, query), engine=self.name)
 
     def check(self) -> None:
         if isinstance(self.model, NetModel):
