@@ -27,6 +27,7 @@ from sojourn.api.builders import (
 from sojourn.api.evidence import Evidence
 from sojourn.api.examples import example, example_names, example_text
 from sojourn.api.joint import JointChain
+from sojourn.api.nets import PetriNet
 from sojourn.api.network import Network, load
 from sojourn.api.pyagrum import from_pyagrum, to_pyagrum
 from sojourn.api.records import read_evidence, run_fleet
@@ -34,6 +35,7 @@ from sojourn.api.simulating import simulate
 from sojourn.api.study import Study
 from sojourn.document.schema import json_schema
 from sojourn.errors import ComputationError, InputError, SojournError
+from sojourn.formats.net_def import read_sta
 from sojourn.parallel import Cluster
 from sojourn.queries.answers import Answer
 from sojourn.queries.plans import Plan
@@ -80,6 +82,7 @@ __all__ = [
     "Learned",
     "Monitor",
     "Network",
+    "PetriNet",
     "Plan",
     "Ranking",
     "Realization",
@@ -110,6 +113,7 @@ __all__ = [
     "or_gate",
     "rate",
     "read_evidence",
+    "read_sta",
     "realize",
     "run_fleet",
     "sensitivity",

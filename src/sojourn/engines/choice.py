@@ -27,6 +27,6 @@ def engine_for(problem: Problem, options: Options) -> Engine:
 
 
 def plan_for(engine: Engine, options: Options, query: Query) -> Plan:
-    if isinstance(engine, ExactEngine):
+    if isinstance(engine, ExactEngine) and not hasattr(engine, "plan"):
         return plan(engine, query)
     return engine.plan(query) if hasattr(engine, "plan") else Plan(query.title, options.engine)

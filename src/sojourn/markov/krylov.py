@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import expm, schur, solve_sylvester
 
 from sojourn import progress
+from sojourn.markov import bases
 from sojourn.markov.balance import NOISE
 from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import Array, Unsolved
@@ -74,7 +75,9 @@ def expand(
         coefficients = np.array([projection.at(count) for count in steps])
     doubts = error * abs(coefficients) @ arnoldi.peaks[: arnoldi.count]
     basis = arnoldi.basis[: arnoldi.count]
-    basis *= arnoldi.scale
+    key = generator, step, resolvent.shared_leak, states.size, accuracy
+    is_kept = not backward and bases.offer(key, start, (arnoldi, error))
+    basis = np.multiply(basis, arnoldi.scale, out=None if is_kept else basis)
     logs = arnoldi.log_scale + projection.slowest * steps - shared_decay
     return Expansion(states, basis, coefficients, logs, doubts, arnoldi.background * states.size)
 
