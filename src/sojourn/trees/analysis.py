@@ -10,9 +10,11 @@ import numpy as np
 from sojourn.engines.exact.combining import Combination, Split
 from sojourn.engines.exact.diagrams import TooIntricate
 from sojourn.engines.exact.engine import ExactEngine
+from sojourn.engines.exact.measures import Result
+from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.exact.structure import Nodes
-from sojourn.engines.exact.variables import Lone, Solved
+from sojourn.engines.exact.variables import Lone, Variable
 from sojourn.engines.protocol import Options, Problem
 from sojourn.errors import Place
 from sojourn.evidence.times import shown
@@ -79,15 +81,19 @@ class Analysis:
             events, nodes = sorted(part & self.tree.events.keys()), frozenset(self.split.members[part])
             outcome = {tuple(values): index for index, values in enumerate(variable.outcomes.tolist())}
             for group in [events] if len(events) <= MAX_EVENTS_AT_ONCE else [[event] for event in events]:
-                atoms = [*variable.atoms, *map(down, group)]
-                watched = frozenset[str]().union(*(atom.nodes for atom in atoms))
-                joint = Solved(atoms, self.solvers(nodes, watched=watched), self.parameters)
-                mass = joint.at(self.times, False).value[0]
-                own, states = np.hsplit(joint.outcomes[mass > 0], [len(variable.atoms)])
-                weighted = top[:, [outcome[tuple(values)] for values in own.tolist()]] * mass[mass > 0]
-                for event, column in zip(group, states.T, strict=True):
-                    is_in = np.stack([1 - column, column], axis=1)
-                    yield event, (chance := mass[mass > 0] @ is_in), weighted @ is_in / chance
+                solver = self.solvers(nodes, watched=frozenset(group).union(*(atom.nodes for atom in variable.atoms)))
+                space, mass = solver.posterior.chain.space, solver.solve(self._states).value
+                own = Variable(variable.atoms, space.columns, self.parameters)
+                # An outcome that only this space lists is never reached.
+                known = [outcome.get(tuple(values), 0) for values in own.outcomes.tolist()]
+                weighted = top[:, known][:, space.flat(own.labels)] * mass
+                for event in group:
+                    is_in = np.eye(2)[space.flat(space.columns[event])]
+                    yield event, (chance := mass @ is_in), weighted @ is_in / chance
+
+    def _states(self, posterior: Posterior[Any]) -> Result:
+        vector = posterior.forward_at(self.times[0])
+        return Result.of(vector.over(vector.total(), self.options.tolerance))
 
     def _lone_chances(self, lone: Nodes) -> Array:
         node = self.model.nodes[min(lone)]

@@ -30,6 +30,8 @@ from sojourn.queries.answers import Answer
 from sojourn.trees.report import Report
 
 CURVE_POINTS = 11
+MEMORY_BEFORE_SAMPLING = "1GB"
+"""A repairable tree's joint states soon outgrow any machine, and the search would take minutes to find that out."""
 _EVIDENCE = schema.Record({key: schema.STUDY.keys[key] for key in ("format", "evidence", "actions")})
 
 
@@ -96,13 +98,16 @@ class FaultTree:
 
         end = _positive("mission time", mission_time)
         interval = end if test_interval is None else _positive("test interval", test_interval)
+        repairs = any(event.attributes.get("repair") for event in self._tree.events.values())
+        if repairs and options.get("engine") in (None, "auto") and options.get("memory") is None:
+            options["memory"] = MEMORY_BEFORE_SAMPLING
         belief, report = self.network.given(**options), Report(notes=self.network.notes)
         failed, times = is_down(self.top), _times(0.0, end)
         with _part(report, "unreliability"):
             report.answers["unreliability"] = belief.reach(failed, during=(0, times))
         with _part(report, "mttf"):
             report.answers["mttf"] = belief.time_until(failed)
-        if any(event.attributes.get("repair") for event in self._tree.events.values()):
+        if repairs:
             with _part(report, "availability"):
                 report.answers["availability"] = belief.probability(is_up(self.top), at=[*times, math.inf])
                 report.answers["mean_availability"] = _average(belief, is_up(self.top), end, end)

@@ -30,6 +30,8 @@ from sojourn.model.expressions import Apply, Array, Number, Values
 from sojourn.model.symbolic import in_state, sum_of
 
 MAX_SETS = 2000
+MAX_STEPS = 30_000
+"""Every event's failure is tried from every set, so a larger tree gets fewer sets."""
 MAX_STATES = 500_000
 MAX_UNFOLDED = 20_000
 MAX_COST = 30.0
@@ -46,7 +48,7 @@ def histories(
     costs = {event: -math.log(max(ratio, math.exp(-MAX_COST))) for event, ratio in odds.items()}
     sums = np.zeros(1)
     for cost in costs.values():
-        sums = np.sort(np.r_[sums, sums + cost + 1e-3])[:MAX_SETS]
+        sums = np.sort(np.r_[sums, sums + cost + 1e-3])[: min(MAX_SETS, 1 + MAX_STEPS // len(costs))]
     spent = sum_of(Apply("*", (Number(c + 1e-3), Apply("count", (in_state(e, 1),)))) for e, c in costs.items())
     beyond = Apply(">", (spent, Number(sums[-1] + 1e-6)))
 
