@@ -336,3 +336,12 @@ def test_a_tree_far_too_large_for_joint_states_has_derivatives():
     )
     mean = belief.time_until(condition, sensitivity="all")
     assert_honest(mean.derivative("failure"), -4 * sum(1 / k for k in range(1, count + 1)))
+
+
+def test_a_nets_transitions_have_derivatives(tmp_path):
+    unit(failure=0.5, repair=2).save(path := tmp_path / "unit.pnpro")
+    net = sojourn.load(path)
+    answer = net.given().mean(next(iter(net.states)), at=math.inf, sensitivity="entries")
+    assert all(name.startswith("rate of ") for name in answer.gradient)
+    by_value = {answer.parameters[name]: abs(slope) for name, slope in answer.gradient.items()}
+    assert by_value == pytest.approx({0.5: 2 / 2.5**2, 2: 0.5 / 2.5**2})

@@ -20,6 +20,7 @@ from sojourn.model.entries import Entries
 from sojourn.model.expressions import Values
 from sojourn.model.reading import Definition
 from sojourn.model.thresholds import at_thresholds
+from sojourn.petri.model import NetModel
 from sojourn.queries.answers import Answer, Axis, unboxed
 from sojourn.queries.questions import AtTimes, Distribution, Isolated, Measure, Query, WaitQuantiles
 
@@ -188,7 +189,9 @@ class Questions:
         first = self._definition.parameters.replacing(query.settings)
         regimes = set(accumulate((effect.settings for effect in effects), Values.replacing, initial=first))
         more = [*query.measure.expressions, *(effect.when for effect in effects)]
-        if not (edges := at_thresholds(self._definition.model, more, regimes, set(query.sensitivity))):
+        if isinstance(model := self._definition.model, NetModel):
+            more += model.net.expressions
+        if not (edges := at_thresholds(model, more, regimes, set(query.sensitivity))):
             return query, ""
         note = f"there is no derivative by {listed(sorted(edges))}, since the least change tips a condition"
         if not query.all_asked:
@@ -199,9 +202,18 @@ class Questions:
         """The reply, and the entries' values."""
         parameters = self._definition.parameters.replacing(query.settings)
         changing = {name for action in self._actions for name in action.effect.settings}
-        entries = Entries(self._definition.model, parameters, changing)
+        entries, model = Entries(parameters, changing), self._definition.model
+        if isinstance(model, NetModel):
+            transitions = tuple(
+                replace(t, rate=entries.rate(t.rate, f"rate of {t.name}")) for t in model.net.transitions
+            )
+            model = replace(model, net=replace(model.net, transitions=transitions))
+        else:
+            model = entries.network(model)
+        if not entries.values:
+            raise InputError.at(query.place, "the model has no rate or probability to take a derivative by")
         offsets = parameters.replacing(dict.fromkeys(entries.values, 0.0))
-        other = self._about(self._definition._replace(model=entries.model, parameters=offsets))
+        other = self._about(self._definition._replace(model=model, parameters=offsets))
         return other._reply(replace(query, sensitivity=tuple(entries.values), by_entry=False)), entries.values
 
     def _axes(self, measure: Measure, counts: Mapping[str, tuple[str, ...]]) -> tuple[Axis, ...]:

@@ -9,17 +9,22 @@ from sojourn.model.symbolic import product_of, sum_of
 
 
 class Entries:
-    """`model` is the given one with an offset of 0 added to each entry, and `values` holds the entries by offset.
+    """Adds an offset of 0 to each entry. `values` holds the entries met so far, by the names of their offsets.
 
     An entry that varies with other nodes' states, or with one of the `changing` parameters, is no single number.
     Its offset is a share of it, and its value counts as 1.
     """
 
-    def __init__(self, model: Model, parameters: Values, changing: Collection[str]) -> None:
+    def __init__(self, parameters: Values, changing: Collection[str]) -> None:
         self.values: dict[str, float] = {}
         self._parameters = parameters
         self._changing = changing
-        self.model = replace(model, nodes={name: self._node(node) for name, node in model.nodes.items()})
+
+    def network(self, model: Model) -> Model:
+        return replace(model, nodes={name: self._node(node) for name, node in model.nodes.items()})
+
+    def rate(self, rate: Expression, name: str) -> Expression:
+        return rate if rate == ZERO else sum_of([rate, self._offset(rate, name)])
 
     def _node(self, node: Node) -> Node:
         rates = {
@@ -33,8 +38,7 @@ class Entries:
         return replace(node, rates=rates, table=table, matrix_rows=())
 
     def _rate(self, rule: Rule, name: str) -> Rule:
-        (rate,) = rule.values
-        return rule if rate == ZERO else replace(rule, values=(sum_of([rate, self._offset(rate, name)]),))
+        return replace(rule, values=(self.rate(rule.values[0], name),))
 
     def _row(self, node: Node, rule: Rule, number: str) -> Rule:
         """When one probability moves, the others keep their proportions."""

@@ -180,9 +180,17 @@ def read_query(model: Model, scope: Scope, item: Item) -> Query:
 def read_sensitivity(scope: Scope, item: Item) -> tuple[tuple[str, ...], bool, bool]:
     """The last three fields of a `Query`. A model with no parameters has only its entries."""
     if not item.is_list and item.text() in ("all", "entries"):
-        by_entry = item.text() == "entries" or not scope.parameters
+        by_entry = item.text() == "entries" or not scope.continuous
         return () if by_entry else tuple(scope.continuous), by_entry, True
-    names = each(lambda entry: entry.choice("parameter", scope.parameters), item.one_or_more())
+
+    def read(entry: Item) -> str:
+        name = entry.choice("parameter", scope.parameters)
+        return (
+            name if name in continuous else entry.fail(f"{name} is a count, so it has no derivative; sweep it instead")
+        )
+
+    continuous = set(scope.continuous)
+    names = each(read, item.one_or_more())
     return tuple(dict.fromkeys(names)), False, False
 
 
