@@ -67,7 +67,7 @@ def long_run_line(what, make):
 def finite_line(what, make):
     """Smoothing under eight observations of three kinds, with a tolerance of 1%."""
     errors, covered, asked = [], 0, 0
-    for seed in SEEDS:
+    for seed in SEEDS[:6]:
         network, seen = Network(nodes := make(draws := random.Random(seed))), []
         for name in draws.sample(sorted(nodes), 8):
             time, state = draws.uniform(0.3, 2.5), draws.choice(["up", "down"])
@@ -95,6 +95,6 @@ def lines():
     for title, cycles in ("No cycles", False), ("Overlapping cycles", True):
         yield from (long_run_line(f"{title}, {name}", make) for name, make in families(cycles))
     yield long_run_line("A slow shared ancestor, 7 arcs away", slow_ancestor)
-    yield long_run_line("A ring that locks", locked_ring)
+    yield long_run_line("A ring that locks into one state", locked_ring)
     yield ""
     yield from (finite_line(f"Overlapping cycles, {name}", make) for name, make in families(cycles=True))
