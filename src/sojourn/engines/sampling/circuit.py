@@ -77,10 +77,11 @@ class Circuit:
         self.inputs: list[tuple[int, ...]] = []
         self.rows: dict[int, Array] = {}
         """The table of each node, and of each start, with an axis for each input."""
+        self.firsts: dict[int, int] = {}
+        """Where those rows begin in the table."""
         self.counted: dict[int, list[Array]] = {}
         """For each counter, the states in which each of its inputs counts."""
         self._derived: dict[Any, str] = {}
-        self._firsts: dict[int, int] = {}
         self._strides: dict[tuple[int, int], int] = {}
         for name, node in model.nodes.items():
             self.cell(layout.DRAWN if node.immediate else layout.DELAYED, len(node.states), name)
@@ -92,11 +93,6 @@ class Circuit:
         for node in model.nodes.values():
             if not node.immediate:
                 self._rates(node)
-        self.exits = np.zeros(self.table.size // 4 + 1)
-        for cell, first in self._firsts.items():
-            if self.kinds[cell] == layout.DELAYED and self.sizes[cell] > 1:
-                rows = self.rows[cell]
-                self.exits[np.arange(first, first + rows.size, rows.shape[-1]) >> 2] = rows[..., 0].ravel()
         self.draw_position = {node: position for position, node in enumerate(self.starts)}
         self.redraws = {
             self.number[name]: [self.number[other] for other in others if self.number[other] in self.starts]
@@ -198,7 +194,7 @@ class Circuit:
         for position, part in enumerate(parts):
             rows[..., position] = part
         self.rows[cell], self.indices[cell], stride = rows, self.table.add(rows), count * len(parts)
-        start = self._firsts[cell] = self.indices[cell]
+        start = self.firsts[cell] = self.indices[cell]
         for name, size in moving:
             self.link(self.number[name], cell, stride := stride // size)
         if self.kinds[cell] == layout.GATE:

@@ -14,16 +14,29 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SHARED = zlib.crc32(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py", "redrawing.py"))
+    b"".join(
+        Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py", "merging.py", "redrawing.py")
+    )
 )
 
 
 def inlined(function: F) -> F:
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _compiled_once(numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 def called(function: F) -> F:
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _compiled_once(numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def _compiled_once(kernel: Any) -> Any:
+    """Left to itself, numba compiles a kernel again for each width of integer and each constant that it is given."""
+
+    def widened(kind: Any) -> Any:
+        return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+
+    if typed := getattr(kernel, "get_call_template", None):
+        kernel.get_call_template = lambda arguments, keywords: typed(tuple(map(widened, arguments)), keywords)
+    return kernel
 
 
 def entry(function: F) -> F:

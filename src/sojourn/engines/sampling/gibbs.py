@@ -198,6 +198,8 @@ class Chains:
     def doubt(self) -> str:
         if self.r_hat <= R_HAT and self._sweeps > 4 * FIRST_SWEEPS:
             return ""
+        if self.r_hat <= R_HAT:
+            return NO_TIME
         return (
             f"the chains have not agreed after {self._sweeps:,} sweeps each: R-hat is {self.r_hat:.3g}, and should be "
             f"below {R_HAT}. Allow more time with a time limit, or try engine: simulation or engine: isolation"

@@ -13,16 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.clusters import Shares, clusters_round, relaxed
+from sojourn.engines.sampling.clusters import Shares, clusters_round, relaxed, states
 from sojourn.engines.sampling.layered import Layered
 from sojourn.engines.sampling.program import STEERING, Assembler, Op
 from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.markov.operators import Edges
 from sojourn.model.expressions import Array
 
-LARGEST_CLUSTER = 64
-TABLE_BUDGET = 4e6
-"""Joint states times phases, over all the clusters."""
+LARGEST_CLUSTER, LARGEST_WHOLE = 64, 256
+"""Joint states. A cluster that leaves nothing out steers so well that it may be larger."""
+TABLE_BUDGET = 50_000
+"""A cluster's joint states, times all the observations and actions."""
 FINEST = 1 / 64
 """The last phase, as a share of the stretch or of the shortest mean stay."""
 DRIFT = 0.8
@@ -157,8 +158,11 @@ class Guide:
 def evidence_chains(setting: Setting, shares: Shares) -> list[Layered]:
     """The clusters round the observed nodes."""
     observed = sorted(setting.script.observed, key=setting.model.position.__getitem__)
-    most = min(LARGEST_CLUSTER, TABLE_BUDGET / (1 + 10 * (len(setting.observations) + len(setting.actions))) / 8)
-    clusters = clusters_round(setting, ([name] for name in observed), max(8, int(most)))
+    room = TABLE_BUDGET / (1 + len(setting.observations) + len(setting.actions))
+    most = min(LARGEST_CLUSTER, room)
+    if (whole := states(setting, setting.model.nodes)) > most and whole > min(LARGEST_WHOLE, room):
+        whole = max(8, int(most))
+    clusters = clusters_round(setting, ([name] for name in observed), whole)
     return [Layered(relaxed(setting, cluster, shares)[0]) for cluster in clusters]
 
 
@@ -185,5 +189,7 @@ def _schedule(guide: Guide, fitted: Fitted) -> Iterator[tuple[float, int]]:
                     yield time, first
         for edges in reversed(stage.maps):
             values = edges.apply(values, backward=True)
-        values = values / values.max() if values.max() > 0 else np.ones(chain.size)
+        guide.assembler.hopeless |= not values.any()
+        values = values / values.max() if values.any() else np.ones(chain.size)
+    guide.assembler.hopeless |= not (chain.initial() * values).any()
     guide.lean(values)

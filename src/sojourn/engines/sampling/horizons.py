@@ -10,6 +10,7 @@ import numpy as np
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.budget import Budget, Found
 from sojourn.engines.sampling.converging import Judge
+from sojourn.engines.sampling.glances import is_passing
 from sojourn.engines.sampling.readings import single, terms_of, width
 from sojourn.engines.sampling.setting import Setting
 from sojourn.errors import ComputationError
@@ -48,7 +49,9 @@ def endless(run: Run, setting: Setting, measure: Measure, budget: Budget) -> Fou
             both = run([replace(measure, times=origin + length * np.array([1.0, 4.0]))], None)[0]
             early, late = (Found.of((part[[i]] for part in both[:3]), both.diagnostics) for i in (0, 1))
         gap, noise = abs(late.value - early.value), np.hypot(early.error, late.error)
-        if (gap <= (AGREEMENT + math.log10(gap.size)) * noise).all():
+        if (gap <= (AGREEMENT + math.log10(gap.size)) * noise).all() and not is_passing(
+            setting, origin, 2 * length, 4 * length
+        ):
             return late
         if budget.is_spent:
             break

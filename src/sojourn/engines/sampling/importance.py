@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from sojourn import memory
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.budget import Budget
 from sojourn.engines.sampling.crowd import load_kernel
+from sojourn.engines.sampling.glances import shares
 from sojourn.engines.sampling.guides import evidence_chains, steer
 from sojourn.engines.sampling.layered import Layered
-from sojourn.engines.sampling.particles import Job, Particles, final_states
-from sojourn.engines.sampling.program import LEAVING, READING, Assembler, Op
+from sojourn.engines.sampling.particles import Job, Particles
+from sojourn.engines.sampling.program import LEAVING, Assembler, Op
 from sojourn.engines.sampling.readings import read
 from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.errors import ComputationError
@@ -26,7 +27,6 @@ POPULATION_SIZES = (64, 256, 1024, 4096, 16384)
 MOST_TRIAL_WORK = 2e9
 FEASIBLE_WITHIN = 3e7
 SPLITS = 32
-GLANCES = 4
 
 
 class Collapse(ComputationError):
@@ -39,29 +39,12 @@ class Steering:
     def __init__(self, setting: Setting, budget: Budget) -> None:
         self.setting, self.budget = setting, budget
         self.fitted: Fitted = {}
-        self.span = setting.script.horizon
-        """The time over which the nodes outside a cluster are averaged."""
         with budget.paused():
             load_kernel()
 
     @cached_property
     def _chains(self) -> list[Layered]:
-        return evidence_chains(self.setting, lambda: self.shares(self.span))
-
-    def shares(self, span: float) -> dict[str, Array]:
-        """From a few paths with no evidence, and as if one more had been in each state."""
-        if span not in (known := self.setting.shares):
-            prior, nodes = replace(self.setting, observations=()), self.setting.model.nodes
-            assembler = Assembler(prior)
-            for time in np.linspace(0, span, GLANCES + 1)[1:]:
-                assembler.add(READING, Op(time, layout.READ_NODES, column=assembler.new_columns(len(nodes))))
-            assembler.needed_until = span
-            states = final_states(prior, assembler.program(), 64).reshape(-1, len(nodes)).astype(int)
-            counts = (
-                np.bincount(states[:, i], minlength=len(node.states)) + 1 for i, node in enumerate(nodes.values())
-            )
-            known[span] = {name: count / count.sum() for name, count in zip(nodes, counts, strict=True)}
-        return known[span]
+        return evidence_chains(self.setting, partial(shares, self.setting, self.setting.script.horizon))
 
     def assembler(self, fitted: Fitted | None = None) -> Assembler:
         fitted = self.fitted if fitted is None else fitted
@@ -81,6 +64,8 @@ class Steering:
         plain = Particles(setting, job_for(assembler.program()), budget)
         if plain.tally.effective > EVEN_ENOUGH * plain.tally.paths or not setting.script.observed:
             return plain
+        if assembler.hopeless and not plain.tally.effective:
+            raise Collapse(NO_PATH)
         times = np.union1d([time for time, _ in setting.script.steps], np.linspace(0, horizon, SPLITS + 1))
         for time in times[times < horizon]:
             assembler.add(LEAVING, Op(time, layout.COMMIT, first=1))

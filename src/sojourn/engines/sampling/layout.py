@@ -62,8 +62,6 @@ class Machine(NamedTuple):
     table: Array
     truth: Array
     """The table that paths are weighted for, where that is not the one that they are drawn from."""
-    exits: Array
-    """The exit rates again, at a quarter of their index, so that those of thousands of nodes stay in the cache."""
     factors: Array
     ops: Array
     aims: Array

@@ -10,7 +10,7 @@ from sojourn.engines.sampling.compiling import called, inlined
 from sojourn.engines.sampling.layout import DELAYED, DRAWN, GATE, GUIDE, METER, RESTLESS, UNDEFINED, Machine, Scratch
 from sojourn.model.expressions import Array
 
-PLAINLY, AT_START, IN_A_JUMP = (np.int32(how) for how in range(3))
+PLAINLY, AT_START, IN_A_JUMP = range(3)
 """How a node is drawn. Only in a jump does the evidence ban moves."""
 MAX_INSTANT_MOVES = 100_000
 LEAST_LEAN = 0.05
@@ -61,7 +61,7 @@ def assign(m: Machine, s: Scratch, now: Array, path: Any, cell: Any, state: Any)
         top -= 1
         cell = s.stack[top]
         now[cell].dirty = 0
-        state = np.int32(m.table[now[cell].index])
+        state = int(m.table[now[cell].index])
 
 
 @inlined
@@ -121,12 +121,12 @@ def _chance(m: Machine, now: Array, node: Any, row: Any, state: Any, how: Any) -
 @called
 def draw(m: Machine, s: Scratch, now: Array, path: Any, node: Any, source: Any, how: Any) -> float:
     """Draw the node from the row of the cell `source`, steered. Returns the weight that makes up for the steering."""
-    row, total, chosen, share = now[source].index, 0.0, np.int32(0), 0.0
+    row, total, chosen, share = now[source].index, 0.0, 0, 0.0
     for state in range(m.cells[node].size):
         chance = _chance(m, now, node, row, state, how)
         total += chance
         if chance > 0 and (chance == total or uniform(s.random) * total < chance):
-            chosen, share = np.int32(state), chance
+            chosen, share = state, chance
     if not total > 0:
         path.fault = UNDEFINED if math.isnan(total) else path.fault
         return 0.0
@@ -144,13 +144,13 @@ def follow(m: Machine, s: Scratch, now: Array, path: Any, node: Any, how: Any) -
                 weight *= draw(m, s, now, path, m.ints[k], m.ints[k], how)
         if not m.instant or weight == 0:
             return weight
-        node, target = np.int32(m.nodes), np.int32(-1)
+        node, target = m.nodes, -1
         for k in range(path.dirty):
             other = s.dirty[k]
             if other < node and m.cells[other].kind == DELAYED:
                 move = m.table[now[other].index + 1 + m.cells[other].size]
                 if move >= 0:
-                    node, target = other, np.int32(move)
+                    node, target = other, int(move)
         if target < 0:
             return weight
         put(m, s, now, path, node, target)
@@ -199,7 +199,7 @@ def hop(m: Machine, now: Array, rates: Array, node: Any, state: Any) -> None:
         link = m.links[k]
         reader = now[np.uint32(link.reader)]
         reader.index += m.ints[np.uint32(link.shifts + state)] - m.ints[np.uint32(link.shifts + old)]
-        rates[np.uint32(m.inner + link.reader)] = m.exits[np.uint32(reader.index >> 2)]
+        rates[np.uint32(m.inner + link.reader)] = m.table[np.uint32(reader.index)]
     for k in range(np.uint32(cell.first_link), np.uint32(cell.last_link)):
         if m.links[k].reader >> 3 != last:
             last = m.links[k].reader >> 3
@@ -220,20 +220,19 @@ def close(s: Scratch, now: Array, path: Any, number: int) -> None:
 @inlined
 def climb(tree: Array, leaf: Any) -> None:
     """Sums are made afresh and never adjusted, so that a rate of 1e-12 survives one of 1e6 beside it."""
-    at = np.uint64(leaf)
+    at, total = np.uint64(leaf), tree[leaf]
     while at:
-        at = (at - np.uint64(1)) >> np.uint64(3)
-        a, b, c, d, e, f, g, h = _children(tree, at)
-        tree[at] = ((a + b) + (c + d)) + ((e + f) + (g + h))
+        at -= np.uint64(1)
+        some = (_beside(tree, at, 1) + _beside(tree, at, 2)) + (_beside(tree, at, 3) + _beside(tree, at, 4))
+        total += some + (_beside(tree, at, 5) + _beside(tree, at, 6) + _beside(tree, at, 7))
+        at >>= np.uint64(3)
+        tree[at] = total
 
 
 @inlined
-def _children(tree: Array, at: Any) -> tuple[float, float, float, float, float, float, float, float]:
-    k, u = at << np.uint64(3), np.uint64
-    return (
-        tree[k + u(1)], tree[k + u(2)], tree[k + u(3)], tree[k + u(4)],
-        tree[k + u(5)], tree[k + u(6)], tree[k + u(7)], tree[k + u(8)],
-    )  # fmt: skip
+def _beside(tree: Array, at: Any, flip: int) -> float:
+    """The eight branches of a fork k follow 8 k."""
+    return tree[(at ^ np.uint64(flip)) + np.uint64(1)]
 
 
 @inlined
@@ -241,18 +240,14 @@ def descend(m: Machine, s: Scratch, tree: Array) -> Any:
     """A node, in proportion to its rate. A fresh number at each level keeps this free of branches and of rounding."""
     at = np.uint64(0)
     while at < np.uint64(m.inner):
-        a, b, c, d, e, f, g, h = _children(tree, at)
-        b += a
-        c += b
-        d += c
-        e += d
-        f += e
-        g += f
-        x = uniform(s.random) * (g + h)
-        at = (at << np.uint64(3)) + np.uint64(
-            1 + (x >= a) + (x >= b) + (x >= c) + (x >= d) + (x >= e) + (x >= f) + (x >= g)
-        )
-    return np.int32(at - np.uint64(m.inner))
+        at <<= np.uint64(3)
+        a, b, c, d = _beside(tree, at, 0), _beside(tree, at, 1), _beside(tree, at, 2), _beside(tree, at, 3)
+        e, f, g, h = _beside(tree, at, 4), _beside(tree, at, 5), _beside(tree, at, 6), _beside(tree, at, 7)
+        half = (a + b) + (c + d)
+        x = uniform(s.random) * (half + ((e + f) + (g + h)))
+        early = (x >= a) + (x >= a + b) + (x >= a + b + c) + (x >= half)
+        at += np.uint64(1 + early + (x >= half + e) + (x >= half + (e + f)) + (x >= half + (e + f + g)))
+    return np.int64(at) - m.inner
 
 
 @inlined

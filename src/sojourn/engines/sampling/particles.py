@@ -116,16 +116,6 @@ class Particles:
         return parts
 
 
-def final_states(setting: Setting, program: Program, count: int) -> Array:
-    """The columns of a few paths, always the same ones."""
-    crowd = Crowd(program, count, Scratch.of(program.machine, np.random.SeedSequence(0)))
-    try:
-        crowd.walk()
-    except Fault as fault:
-        raise explained(fault, setting) from None
-    return crowd.out
-
-
 def _chunk(job: Job, each: int, deadline: float, seed: np.random.SeedSequence) -> Tally:
     scratch, rng = Scratch.of(job.program.machine, seed), np.random.default_rng(seed.spawn(1)[0])
     if job.population:

@@ -53,6 +53,8 @@ class Assembler:
         self.waiting = 1
         self.needed_until = setting.script.horizon
         """Up to here a path goes on even if all its passages are over."""
+        self.hopeless = False
+        """Whether some guide sees no way to meet its evidence."""
         self.last = 0.0
         """Up to here the ops are kept even if nothing is read."""
         for name, size in setting.script.memories.items():
@@ -125,7 +127,6 @@ class Assembler:
             self.ints.joined(),
             table,
             table,
-            circuit.exits,
             self.factors.joined(),
             np.array([tuple(op) for op in (*opening, *ops)], layout.OP),
             np.array([tuple(op) for op in sorted(self.aims, key=lambda op: op.time)], layout.OP),
@@ -157,10 +158,6 @@ class Assembler:
         links["reader"], links["kind"], links["shifts"] = readers, cells["kind"][readers], shifts
         cells["first_link"] = np.searchsorted(sources, np.arange(cells.size))
         cells["last_link"] = np.searchsorted(sources, np.arange(cells.size), side="right")
-        loud = (
-            np.bincount(sources, (links["kind"] != layout.DELAYED) | (cells["size"][readers] < 2), cells.size)
-            + cells["last"]
-            + cells["last_meter"]
-        )
+        loud = np.bincount(sources, links["kind"] != layout.DELAYED, cells.size) + cells["last"] + cells["last_meter"]
         cells["quiet"] = (loud == 0) & ~np.bool(any(node.instant_moves for node in model.nodes.values()))
         return cells, links

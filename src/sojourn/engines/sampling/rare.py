@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 
-from sojourn.engines.sampling import layout, script
+from sojourn.engines.sampling import glances, layout, script
 from sojourn.engines.sampling.budget import Found, growth
 from sojourn.engines.sampling.clusters import Shares, clusters_round, relaxed
 from sojourn.engines.sampling.guides import Guide, looking_back, propagator
@@ -109,7 +109,7 @@ class Aimer:
             return None
         assert isinstance(goal, Goal)
         parameters = [m.stretch.parameters for m in self.setting.moments if m.time <= aims.end][-1]
-        bare, shares = Setting(self.setting.model, parameters), partial(self.steering.shares, aims.end)
+        bare, shares = Setting(self.setting.model, parameters), partial(glances.shares, self.setting, aims.end)
         if clusters := clusters_round(bare, [goal.nodes], LARGEST_CLUSTER):
             target = Target(relaxed(bare, clusters[0], shares)[0], aims)
             sampler = self._sampler(goal, aims, [target], [target.gains(goal)])

@@ -8,11 +8,10 @@ what is impossible is merely that unlikely, which lets a chain find its way to a
 import math
 from typing import Any
 
-import numpy as np
-
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.compiling import called, inlined
 from sojourn.engines.sampling.layout import Bench, Chain, Machine, Scratch
+from sojourn.engines.sampling.merging import gathered, group_end, sort
 from sojourn.engines.sampling.moves import remembered, shift, uniform
 from sojourn.model.expressions import Array
 
@@ -28,47 +27,12 @@ UNCHECKED = -1
 
 
 @inlined
-def gathered(chain: Chain, merged: Array, count: int, cell: Any) -> int:
-    """Add the cell's changes to the first `count` of `merged`. Returns the new count, even if they do not fit."""
-    track = chain.tracks[cell]
-    if count + track.count <= merged.size:
-        for k in range(1, track.count):
-            merged[count + k - 1] = chain.changes[track.first + k]
-    return count + track.count - 1
-
-
-@inlined
-def sort(merged: Array, count: int) -> None:
-    """Shell's method, since most lists are very short."""
-    gap = 1
-    while gap < count // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for k in range(gap, count):
-            time, stage, cell, state = merged[k].time, merged[k].stage, merged[k].cell, merged[k].state
-            while k >= gap and (merged[k - gap].time, merged[k - gap].stage) > (time, stage):
-                merged[k] = merged[k - gap]
-                k -= gap
-            merged[k].time, merged[k].stage, merged[k].cell, merged[k].state = time, stage, cell, state
-        gap //= 3
-
-
-@inlined
-def group_end(merged: Array, first: int, count: int) -> int:
-    """Of the changes that are one jump or one action."""
-    end = first + 1
-    while end < count and merged[end].time == merged[first].time and merged[end].stage == merged[first].stage:
-        end += 1
-    return end
-
-
-@inlined
 def _load(m: Machine, s: Scratch, now: Array, lists: Array, block: Any, state: int) -> None:
     for k in range(block.members, block.blanket - 1):
         size = m.cells[lists[k]].size
-        shift(m, s, now, lists[k], np.int32(state % size))
+        shift(m, s, now, lists[k], state % size)
         state //= size
-    shift(m, s, now, lists[block.blanket - 1], np.int32(state))
+    shift(m, s, now, lists[block.blanket - 1], state)
 
 
 @inlined
@@ -168,11 +132,11 @@ def _jumps(
                 _edge(b, place, source, source + (state - own) * b.strides[node], rate, 0)
                 continue
             _note(now, lists, block)
-            shift(m, s, now, node, np.int32(state))
+            shift(m, s, now, node, state)
             _make_due(m, b, now, node)
             _outcomes(m, s, b, now, lists, block, place, source, rate, musts)
             for j in range(block.members, block.blanket):
-                shift(m, s, now, lists[j], np.int32(source // b.strides[lists[j]] % m.cells[lists[j]].size))
+                shift(m, s, now, lists[j], source // b.strides[lists[j]] % m.cells[lists[j]].size)
     return total
 
 
@@ -214,7 +178,7 @@ def _event(
     m: Machine, s: Scratch, b: Bench, now: Array, lists: Array, block: Any, place: Any, first: int, end: int
 ) -> None:
     """Add the edges for the merged changes from `first` to `end`: an op, a jump outside the block, or both."""
-    stage, jumper, target, concerned, musts = b.merged[first].stage, np.int32(-1), 0, False, 0
+    stage, jumper, target, concerned, musts = b.merged[first].stage, -1, 0, False, 0
     op = m.ops[max(stage, 0)]
     kind = op.kind if stage >= 0 else layout.FORCE
     for k in range(first, end):
@@ -437,7 +401,7 @@ def redraw(m: Machine, s: Scratch, b: Bench, chain: Chain, now: Array, lists: Ar
     count, stride, state = 0, 1, 0
     for k in range(block.members, block.children):
         cell = lists[k]
-        start = chain.changes[chain.tracks[cell].first].state if cell <= m.nodes else np.int32(0)
+        start = chain.changes[chain.tracks[cell].first].state if cell <= m.nodes else 0
         if k < block.blanket:
             b.strides[cell], state, stride = stride, state + start * stride, stride * m.cells[cell].size
         else:

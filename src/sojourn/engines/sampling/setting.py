@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from sojourn.model.nodes import Model
 
 Fitted = dict[Observation, Array]
 """For each uncertain observation, the weights of its alternatives."""
+
+_circuit = lru_cache(2)(Circuit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Setting:
 
     @cached_property
     def circuit(self) -> Circuit:
-        return Circuit(self.model, list(self.script.epochs))
+        return _circuit(self.model, tuple(self.script.epochs))
 
     @cached_property
     def shares(self) -> dict[float, dict[str, Array]]:

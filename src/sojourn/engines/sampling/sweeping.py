@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
-
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.compiling import called, entry
 from sojourn.engines.sampling.layout import Bench, Chain, Machine, Schedule, Scratch
+from sojourn.engines.sampling.merging import gathered, group_end, sort
 from sojourn.engines.sampling.moves import account, close, commit, mark, put, read
-from sojourn.engines.sampling.redrawing import gathered, group_end, redraw, sort
+from sojourn.engines.sampling.redrawing import redraw
 from sojourn.model.expressions import Array
 
 
@@ -93,7 +92,7 @@ def _replay(
             while at < count and b.merged[at].time == path.time:
                 stage, end = b.merged[at].stage, group_end(b.merged, at, count)
                 for j in range(at, end):
-                    put(m, s, now, path, b.merged[j].cell, np.int32(b.merged[j].state))
+                    put(m, s, now, path, b.merged[j].cell, b.merged[j].state)
                 if stage < 0 or m.ops[stage].kind == layout.FORCE:
                     account(m, s, now, path)
                 close(s, now, path, 0)

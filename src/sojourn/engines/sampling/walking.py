@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.compiling import called, entry, inlined
 from sojourn.engines.sampling.layout import Machine, Scratch
@@ -17,21 +15,21 @@ from sojourn.engines.sampling.moves import (
     assign,
     close,
     commit,
-    draw,
     descend,
+    draw,
     follow,
     hop,
-    write,
     mark,
     proposed,
     put,
     read,
     remembered,
     uniform,
+    write,
 )
 from sojourn.model.expressions import Array
 
-NONE = np.int32(-1)
+NONE = -1
 
 
 @entry
@@ -104,13 +102,13 @@ def _jump_until(
         path.work += 1
 
         node = descend(m, s, rates)
-        cell, index, target, rate = m.cells[node], now[node].index, np.int32(1 - now[node].state), rates[m.inner + node]
+        cell, index, target, rate = m.cells[node], now[node].index, 1 - now[node].state, rates[m.inner + node]
         if cell.size > 2:
             point = uniform(s.random) * rate
             for state in range(cell.size):
                 candidate = proposed(m, now, node, state) if m.steered else m.table[index + 1 + state]
                 if candidate > 0 and point >= 0:
-                    target, rate = np.int32(state), candidate
+                    target, rate = state, candidate
                     point -= candidate
         if cell.quiet and not m.steered:
             hop(m, now, rates, node, target)
@@ -219,7 +217,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
             if not rate > 0:
                 continue
             trial = s.random[0]
-            put(m, s, now, path, node, np.int32(state))
+            put(m, s, now, path, node, state)
             gain = rate * follow(m, s, now, path, node, IN_A_JUMP) * _gain(m, s, now, path, op)
             for j in range(path.moved):
                 other = s.moved[j]
@@ -228,7 +226,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
             close(s, now, path, 0)
             total += abs(gain)
             if uniform(s.random) * total < abs(gain):
-                chosen, target, seed = node, np.int32(state), trial
+                chosen, target, seed = node, state, trial
                 path.sign = math.copysign(1.0, gain) if op.kind == layout.AIM else path.sign
     if chosen >= 0:
         seed, s.random[0] = s.random[0], seed
