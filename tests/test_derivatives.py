@@ -345,3 +345,13 @@ def test_a_nets_transitions_have_derivatives(tmp_path):
     assert all(name.startswith("rate of ") for name in answer.gradient)
     by_value = {answer.parameters[name]: abs(slope) for name, slope in answer.gradient.items()}
     assert by_value == pytest.approx({0.5: 2 / 2.5**2, 2: 0.5 / 2.5**2})
+
+
+def test_the_compiled_products_change_no_derivative(monkeypatch):
+    def gradient():
+        belief = forest("mend").given(representation="factored")
+        return belief.probability("TOP == down", at=30, sensitivity="all").gradient
+
+    plain = gradient()
+    monkeypatch.setattr("sojourn.markov.flux.WORTH_COMPILING", 0)
+    assert gradient() == pytest.approx(plain, 1e-9)
