@@ -1,8 +1,8 @@
 """The flux of a large stiff chain, from one Krylov basis in each direction.
 
 With x and y the resolvent acting on the forward and the backward vector, and f(z) the exponential as a function of it,
-the flux is step * x y f[x, y], where the brackets are a divided difference. If the bases begin s and t resolvents in, and
-f(z) = z**(s + t - 2) h(z), that is
+the flux is step * x y f[x, y], where the brackets are a divided difference. If the bases begin s and t resolvents in,
+and f(z) = z**(s + t - 2) h(z), that is
 
     x**s y**t h[x, y] + sum over 0 < i < s of x**i y**(s + t - 1 - i) h(y) + the same with the sides exchanged,
 
