@@ -58,6 +58,8 @@ def test_the_same_answers_when_a_worker_is_killed(address, tmp_path, monkeypatch
         assert here.parameters == there.parameters
         here, there = (sojourn.sweep(STUDY, {"fail": [0.1, 0.2, 0.4]}, executor=e).to_json() for e in (None, cluster))
         assert here == there
+        sampled = {"engine": "simulation", "seed": 1}
+        assert STUDY.run(**sampled)["worn"].value == STUDY.run(**sampled, executor=cluster)["worn"].value
 
 
 def test_the_flag(address, tmp_path):

@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from random_studies import random_study
 
 import sojourn
 from sojourn import run_fleet
@@ -92,6 +93,30 @@ def test_batches_agree_with_the_ordinary_engine(visits, relative, alone):
     finite = np.isfinite(apart.value)
     assert (together.value[~finite] == apart.value[~finite]).all()
     assert (abs(together.value - apart.value) <= together.error + apart.error)[finite].all()
+
+
+def check_random_study(seed):
+    """Its evidence holds for all units, so a unit with an empty row must get the study's own answers."""
+    document = random_study(seed)
+    plain = [o for o in document.get("evidence", []) if "{" not in str(list(o.values())) and o.get("jumps") != "some"]
+    moves = [{key: value for key, value in a.items() if key != "set"} for a in document.get("actions", []) if "do" in a]
+    study = sojourn.Study({**document, "evidence": plain, "actions": moves})
+    table = run_fleet(study, pd.DataFrame({"id": ["x"], "time": 0, "node": None, "state": None}))
+    belief = study.belief()
+    for name, query in study.queries.items():
+        ours = table[table["query"] == name]
+        try:
+            answer = belief.ask(query)
+        except sojourn.SojournError:
+            assert (ours.fault != "").all()
+        else:
+            assert ours.value.to_numpy() == pytest.approx(np.ravel(answer.value), rel=1e-8, abs=1e-13)
+
+
+def test_random_studies(alone):
+    for seed in range(16):
+        check_random_study(seed)
+    assert len(alone) < 12
 
 
 def test_long_records_are_cut_into_legs_without_loss(alone):

@@ -179,6 +179,14 @@ def test_every_arc_is_found(method, scale):
     assert steered.parents["N1"] == []
 
 
+def test_a_rounded_clock_invents_no_arcs_and_no_rates():
+    table = sojourn.simulate(ring(1), 200, 20, rng=1).to_pandas()
+    assert set(sojourn.learn(table.assign(time=table.time.round(2))).arcs) == set(ring(1).graph().edges)
+    same_day = LOG.assign(time=[0, 2, 2, 7, 0, 4])
+    assert sojourn.learn(same_day).notes == ["X spent no time in ill, so its rates there are not identified"]
+    assert "X == ill" in sojourn.fit(illness(), same_day).notes[0]
+
+
 def test_learnt_rates_are_jumps_over_time():
     assert sojourn.learn(LOG).rates.set_index("from").rate.to_dict() == {"ill": 1, "well": 0.2}
     assert sojourn.learn(LOG, prior=(1, 10)).rates.set_index("from").rate.to_dict() == {"ill": 2 / 11, "well": 0.15}

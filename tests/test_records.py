@@ -146,6 +146,7 @@ def test_visits_gaps_and_exact_entries(read):
     [
         (dated("01/02/2024", "02/02/2024", "03/02/2024", "04/02/2024"), r"log.csv:2: .*--dates"),
         (dated(45342, 45343.5, 45356, 45362), "day numbers"),
+        ("id,time,Pump\np1,0,up\nP1,1,down\n", "log.csv:3: unit P1: .*letter case"),
         ("time;Pump\n1.234;up\n", r"log.csv:2: .*decimals or thousands"),
         ("id,time,Pump\nx,0,up\n\nx,2,dwn\n", r"log.csv:4: unit x: unknown state 'dwn' of Pump; did you mean 'down'"),
         ("time,Pump\n0,up\nsoon,down\n5,up\n", r"log.csv:3: expected a number in the column 'time', not 'soon'"),

@@ -66,7 +66,8 @@ def fleet_options(command: Callable[..., Any]) -> Callable[..., Any]:
         if not records:
             if (layout and not rest["evidence"]) or relative or output:
                 flag = next(iter(layout), "relative" if relative else "output")
-                raise click.UsageError(f"--{flag.replace('_', '-')} goes with --records")
+                hint = f". For the study's own table, write evidence: {{table: FILE, {flag}: ...}}" * bool(layout)
+                raise click.UsageError(f"--{flag.replace('_', '-')} goes with --records{hint}")
             return command(fleet={}, layout=layout, **rest)
         if rest["plot"] or (output and (rest["as_json"] or rest["as_csv"])):
             raise click.UsageError("with --records, give at most one of -o, --json and --csv, and no --plot")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sojourn.engines.batch.batch import IMAGINARY, nudges
 from sojourn.errors import InputError
+from sojourn.learning.counts import INSTANT
 from sojourn.learning.paths import Paths
 from sojourn.model import rules
 from sojourn.model.expressions import Array, Parameters, Values
@@ -78,10 +79,14 @@ class Counted:
     def __init__(self, model: Model, paths: Paths, drawn: Collection[str], histories: Histories) -> None:
         self.model = model
         self.terms = []
+        self.instants: dict[str, None] = {}
+        """The states that are left, but only ever at the time at which they were entered."""
         for factor in factors(model, paths, drawn, model.nodes.values()):
             events, times = (
                 np.bincount(factor.case, weights) for weights in (factor.happened, exposure(factor, paths))
             )
+            if isinstance(factor.outcome, tuple) and events.any() and times.sum() <= INSTANT * paths.dwell.sum():
+                self.instants[f"{factor.node.name} == {factor.node.states[factor.outcome[0]]}"] = None
             example = np.zeros(events.size, np.intp)
             example[factor.case[factor.happened][::-1]] = factor.rows[factor.happened][::-1]
             where = paths.unit[example], paths.row[example - isinstance(factor.outcome, int)]

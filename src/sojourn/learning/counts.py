@@ -10,6 +10,8 @@ from sojourn.learning.paths import Paths
 from sojourn.model.expressions import Array
 
 MAX_MERGED_CELLS = 2**20
+INSTANT = 1e-14
+"""A share of the whole time that only the rounding of times can make up."""
 
 
 class Family(NamedTuple):
@@ -19,6 +21,17 @@ class Family(NamedTuple):
     """By the node's state."""
     jumps: Array
     """By the state left and the state entered."""
+
+    @property
+    def timed(self) -> Array:
+        """Where any time passed. Tied rows pass through states in an instant, which tells nothing of their rates."""
+        return self.times > INSTANT * self.times.sum()
+
+    def rates(self) -> Array:
+        """Those that fit best. Where no time passed, the rates over all states of the parents stand in."""
+        pooled = self.jumps.sum(axis=0) / np.maximum(self.times.sum(axis=0), 1e-300)[:, None]
+        timed = self.timed[:, :, None]
+        return np.where(timed, self.jumps / np.where(timed, self.times[:, :, None], 1.0), pooled)
 
 
 def codes(columns: Mapping[str, Array], sizes: Mapping[str, int], names: Sequence[str], count: int) -> Array:

@@ -175,7 +175,11 @@ def fit(
         values = {name: estimate.value for name, estimate in found.items()}
         likelihood.careful = True
         height = float(likelihood(definition.parameters.replacing(values))[0])
-    notes = []
+    notes = [
+        f"Every stay in {state} ends at the time at which it begins, so its rates are not identified: the clock is too "
+        "coarse, and their values reflect only its last digit."
+        for state in likelihood.instants
+    ]
     if reading.start == "seen" and (late := np.count_nonzero(histories.first)):
         notes.append(
             f"The fit is conditional on each unit's first row, which for {late:,} of them is after time 0. If all "

@@ -14,10 +14,10 @@ from sojourn.api.builders import Entry, case, rate
 from sojourn.api.network import Network
 from sojourn.errors import InputError, Place, listed, unknown
 from sojourn.files import PathLike
-from sojourn.learning.counts import Counts, codes
+from sojourn.learning.counts import Counts, Family, codes
 from sojourn.learning.structure import MAX_FAMILY_CELLS, SCORES, by_score, by_tests
 from sojourn.learning.trajectories import CompleteRecords
-from sojourn.model.expressions import Array, quoted
+from sojourn.model.expressions import quoted
 from sojourn.records.layout import named
 from sojourn.records.rows import starts
 
@@ -52,13 +52,12 @@ class Learned:
         self.parents = {node: list(own) for node, own in parents.items()}
         self.arcs = [(parent, node) for node, own in parents.items() for parent in own]
         self._families = {n: counts.family(n, own) for n, own in parents.items() if counts.jumps[n][1].size}
-        self.intensities: dict[str, Array] = {}
-        extra_jumps, extra_time = prior or (0.0, 0.0)
-        for node, (times, jumps) in self._families.items():
-            pooled = jumps.sum(axis=0) / np.maximum(times.sum(axis=0), 1e-300)[:, None]
-            times = (times + extra_time)[:, :, None]
-            estimate = (jumps + extra_jumps * (pooled > 0)) / np.where(times > 0, times, 1.0)
-            self.intensities[node] = np.where(times > 0, estimate, pooled)
+        self.intensities = {node: self._believed(family).rates() for node, family in self._families.items()}
+
+    def _believed(self, family: Family) -> Family:
+        """With the prior's data added, for the jumps that the records show at all."""
+        jumps, time = self._prior or (0.0, 0.0)
+        return Family(family.times + time, family.jumps + jumps * family.jumps.any(axis=0))
 
     def _conditions(self, parents: Sequence[str]) -> list[str]:
         tests = ([f"{quoted(name)} == {quoted(state)}" for state in self._records.states[name]] for name in parents)
@@ -68,13 +67,11 @@ class Learned:
     def rates(self) -> pd.DataFrame:
         """Intervals are exact for a Poisson count or, under a prior, those of the gamma posterior."""
         parts, tail = [], (1 - self._level) / 2
-        for node, (times, jumps) in self._families.items():
+        for node, family in self._families.items():
+            jumps, times, believed = family.jumps, family.times * family.timed, self._believed(family)
             given, source, target = where = np.nonzero(np.broadcast_to(jumps.sum(axis=0), jumps.shape))
             states, conditions = np.array(self._records.states[node]), np.array(self._conditions(self.parents[node]))
-            shape, time = (
-                x + extra for x, extra in zip((jumps[where], times[given, source]), self._prior or (0, 0), strict=True)
-            )
-            time = np.where(time > 0, time, np.nan)
+            shape, time = believed.jumps[where], np.where(believed.timed, believed.times, np.nan)[given, source]
             columns = {"node": node, "when": conditions[given], "from": states[source], "to": states[target]}
             columns |= {"jumps": jumps[where].astype(int), "time": times[given, source]}
             columns |= {
@@ -92,7 +89,8 @@ class Learned:
         unseen = self.rates[self.rates["time"] == 0].drop_duplicates(["node", "when", "from"])
         stands = "the prior" if self._prior else "the rates over all states of its parents"
         return [
-            f"{node} was never seen in {source} when {when}, so its rates there are not identified; they are {stands}."
+            f"{node} spent no time in {source}{when and ' when ' + when}, so its rates there are not identified"
+            + f"; they are {stands}." * bool(when or self._prior)
             for node, when, source in unseen[["node", "when", "from"]].to_numpy().tolist()
         ]
 

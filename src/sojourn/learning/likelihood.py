@@ -35,6 +35,7 @@ class Likelihood:
         """With `as_seen` it is conditional on each unit's first row."""
         self.executor = executor
         self.careful = False
+        self.instants: list[str] = []
         model = definition.model.restricted_to(definition.model.ancestors(histories.observed))
         drawn = drawn_by_parameters(definition, histories.covariates.names)
         paths, complete = complete_paths(model, histories)
@@ -43,7 +44,8 @@ class Likelihood:
             paths = paths.where(complete[paths.unit])
         self.terms: list[tuple[int, Term]] = []
         if complete.any():
-            self.terms.append((1, Counted(model, paths, drawn if as_seen else model.nodes, histories)))
+            self.terms.append((1, counted := Counted(model, paths, drawn if as_seen else model.nodes, histories)))
+            self.instants = list(counted.instants) if complete.all() else []
         rest = histories.only(~complete)
         self.terms += [(1, term) for term in _terms(definition, rest)]
         if as_seen:

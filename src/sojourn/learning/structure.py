@@ -19,8 +19,8 @@ Parents = frozenset[str]
 
 def log_likelihood(family: Family) -> float:
     """At the rates that fit best."""
-    times, jumps = family
-    return float((xlogy(jumps, jumps / np.where(times > 0, times, 1.0)[:, :, None]) - jumps).sum())
+    rates = family.rates()
+    return float((xlogy(family.jumps, rates) - rates * family.times[:, :, None]).sum())
 
 
 def bic(family: Family) -> float:

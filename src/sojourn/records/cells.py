@@ -66,6 +66,11 @@ def owners(column: pd.Series) -> Coded:
     return Coded(codes, [names[code] for code in used.tolist()])
 
 
+def unit_key(name: str) -> str:
+    """The same for names that are probably one unit's."""
+    return name.casefold().removesuffix(".0")
+
+
 def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():  # A column of whole numbers with a gap in it.
         return str(int(value))

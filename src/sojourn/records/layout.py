@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from difflib import SequenceMatcher
 from itertools import product
 from typing import Any
+from unicodedata import normalize
 
 from sojourn.errors import InputError, Place, listed, unknown
 
@@ -59,7 +60,7 @@ def several(value: Any) -> tuple[str, ...]:
 
 
 def folded(name: object) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(normalize("NFKC", str(name)).split()).casefold()
 
 
 def matching(name: str, options: Collection[str], place: Place) -> str | None:

@@ -79,7 +79,7 @@ class _Dealer:
 
     def deal(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
         codes, names = cells.owners(frame[self.column])
-        names = [name or self.latest for name in names]
+        names = [cells.unit_key(name) or self.latest for name in names]
         self.latest = names[codes[-1]] if names else self.latest
         for name, count in zip(names, np.bincount(codes).tolist(), strict=True):
             if name not in self.piece_of:

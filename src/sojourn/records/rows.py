@@ -78,6 +78,9 @@ def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Row
     if roles.id:
         nameless = ~cells.coded(block.frame[roles.id]).filled
         rows.report(nameless, f"the column '{roles.id}' is empty here; name the unit in every row")
+        alike = pd.Index(list(map(cells.unit_key, names)), dtype=object).duplicated(keep=False)
+        advice = "spell them alike, or rename one if they are different units"
+        rows.report(alike[unit], f"'{{}}' is another unit's name but for letter case or '.0'; {advice}", roles.id)
     expected = "a date" if dated else "a number"
     rows.report(~np.isfinite(clock), f"expected {expected} in the column '{roles.time}', not '{{}}'", roles.time)
     until = rows.until
