@@ -15,7 +15,7 @@ import sojourn
 from sojourn import Evidence, FaultTree
 from sojourn.cli.main import main
 from sojourn.engines.exact import combining, engine
-from sojourn.trees import by_parts
+from sojourn.trees import by_parts, orders
 
 
 @pytest.fixture
@@ -177,6 +177,15 @@ def test_a_trigger_is_blamed_and_not_its_dependents(load):
     assert causes == pytest.approx({"X": 0.75, "A": 0.25, "B": 0})
 
 
+def test_a_repairable_spare_gate_has_cut_sets_and_a_life_under_uncertain_evidence(load):
+    tree = load("toplevel T; T or G C; G csp A B; A lambda=1 repair=2; B lambda=1 dorm=0; C lambda=0.5;")
+    cuts = tree.report(1)["cut_sets"]["probability"]
+    assert cuts.keys() == {"C", "A, B"}
+    assert cuts["A, B"] == pytest.approx(tree.network.given().probability("G == down", at=1).value)
+    life = tree.diagnose(Evidence().at(1, C={"up": 0.2, "down": 0.8}), mission_time=3)["remaining_life"]
+    assert [life[key]["C"] for key in ("up", "mean", "fails by 3")] == pytest.approx([0.2, 2, -math.expm1(-1)])
+
+
 def test_the_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tree.dft").write_text("toplevel T; param x; T or A B; A lambda=x; B lambda=3;")
@@ -204,6 +213,7 @@ def test_the_command(tmp_path, monkeypatch):
 def test_a_diagnosis_by_parts_is_that_of_the_whole(load, seen, monkeypatch):
     gates = "T or V P; V 2of3 G H K; G wsp A S; H wsp B S; K and C D; F fdep X A B; P and Y Z;"
     tree = load(f"toplevel T; {gates} D prob=0.5;" + "".join(f"{e} lambda=0.{i + 1};" for i, e in enumerate("XABSCYZ")))
+    monkeypatch.setattr(orders, "MAX_UNFOLDED", 1500)
     whole = tree.diagnose(seen, mission_time=3, most=3)
     monkeypatch.setattr(by_parts, "WORTH_SPLITTING", 0)
     monkeypatch.delattr(by_parts.Diagnosis, "verdicts")

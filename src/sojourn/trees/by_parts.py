@@ -24,17 +24,15 @@ from sojourn.engines.exact.totals import integrated
 from sojourn.engines.exact.variables import Solved, Solvers
 from sojourn.evidence.observations import Interval, Observation, Point, Transition, Window
 from sojourn.formats.galileo import Tree
-from sojourn.formats.galileo_nodes import is_down, is_up
+from sojourn.formats.galileo_nodes import is_down
 from sojourn.model.expressions import Array, Expression
 from sojourn.model.symbolic import in_state
 from sojourn.queries.answers import Answer
 from sojourn.queries.questions import Probability
-from sojourn.trees.diagnosis import LEVELS, Diagnosis
+from sojourn.trees.diagnosis import NARROWEST, Diagnosis
 
 WORTH_SPLITTING = 10
 """Events. With no more, the joint chain is as quick."""
-NARROWEST = 1e-3
-"""A window's probability is a difference. It must be this share of the terms, or too many digits are lost."""
 COMPLEX_STEP = 1e-100
 
 
@@ -243,10 +241,5 @@ class DiagnosisByParts(Diagnosis):
         ):
             self.notes.append(f"The remaining life of {name} is left out, since it depends on its siblings.")
             return None
-        if not (up := self.local.probability(is_up(name), at=self.now).value) > NARROWEST:
-            return None
-        condition, levels = is_down(name), [1 - up * (1 - level) for level in LEVELS.values()]
-        mean = self.local.time_until(condition, after=self.now).value / up
-        quantiles = self.local.time_until(condition, after=self.now, quantiles=levels).value.tolist()
-        failing = [1 - self.local.probability(is_up(name), at=end).value / up for end in ends]
-        return 1.0 if name == top else math.nan, mean, *quantiles, *failing
+        life = self.life_if_up(self.local, name, ends)
+        return life and (1.0 if name == top else math.nan, *life[1:])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sojourn.api.belief import Belief
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
 from sojourn.engines.exact.engine import ExactEngine
@@ -17,6 +18,8 @@ from sojourn.trees.report import Table
 
 LEVELS = {"10%": 0.1, "median": 0.5, "90%": 0.9}
 MAX_SUBSYSTEMS = 12
+NARROWEST = 1e-3
+"""A probability that comes from a difference must be this share of its terms, or too many digits are lost."""
 
 
 class Diagnosis:
@@ -47,12 +50,25 @@ class Diagnosis:
 
     def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
         """The probability that the element is up; and if so, its mean life, its quantiles, and its failing by `ends`."""
+        if any(observation.is_uncertain for observation in self.engine.observations):
+            return self.life_if_up(self.belief, name, ends)  # One more observation would refit Jeffrey's weights.
         if not (up := self.belief.probability(is_up(name), at=self.now).value):
             return None
         belief = self.network.given(self.evidence.at(self.now, {name: "up"}), **self.options)
         self._note(mean := belief.time_until(is_down(name), after=self.now))
         quantiles = belief.time_until(is_down(name), after=self.now, quantiles=[*LEVELS.values()]).value.tolist()
         return up, mean.value, *quantiles, *(belief.reach(is_down(name), during=(self.now, end)).value for end in ends)
+
+    def life_if_up(self, belief: Belief, name: str, ends: list[float]) -> tuple[float, ...] | None:
+        """The same from a belief in which the element may be down already, which counts as a life of 0."""
+        if (up := belief.probability(is_up(name), at=self.now).value) < NARROWEST:
+            self.notes += [f"The remaining life of {name} is left out, since it is almost surely down."] * (up > 0)
+            return None
+        condition, levels = is_down(name), [1 - up * (1 - level) for level in LEVELS.values()]
+        self._note(mean := belief.time_until(condition, after=self.now))
+        quantiles = belief.time_until(condition, after=self.now, quantiles=levels).value.tolist()
+        down, *reached = belief.reach(condition, during=(self.now, [self.now, *ends])).value.tolist()
+        return up, mean.value / up, *quantiles, *((chance - down) / up for chance in reached)
 
     def culprits(self) -> Table:
         rows = list(self.verdicts())

@@ -30,7 +30,8 @@ def minimal_sets(model: Model, parameters: Values, events: Collection[str], goal
     steps: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for links, labels in ((timed, failing.tolist()), (instant, [0] * instant.sources.size)):
         for source, target, label in zip(links.sources.tolist(), links.targets.tolist(), labels, strict=True):
-            steps[source] += [(target, 1 << label >> 1)] * (label >= 0)
+            if label >= 0:  # Or else it is a repair.
+                steps[source].append((target, 1 << label >> 1))
     reached = np.broadcast_to(goal.evaluate(columns, {}), len(explorer.rows)).tolist()
 
     starters = {node.name: 1 << names.index(_event_of(node, events)) for node in _starters(model)}
