@@ -116,7 +116,7 @@ class Blocker:
     def groups(self) -> list[frozenset[int]]:
         """Tied nodes are merged while they fit. Those that cannot move apart and do not fit get blocks in pairs."""
         group = {node: frozenset([node]) for node in self.order if node not in self.redrawn_by}
-        pairs, dice = [], random.Random(0)
+        pairs, dice = list[tuple[int, int]](), random.Random(0)
         for strength, tied in sorted(dict.fromkeys((s, tuple(t)) for s, t in self._ties()), key=lambda tie: -tie[0]):
             if len(parts := {group[node] for node in tied}) < 2:
                 continue

@@ -76,10 +76,12 @@ class Chains:
     def __init__(self, setting: Setting, budget: Budget) -> None:
         self.setting, self.budget = setting, budget
         self.chains: list[Chain] = []
+        self.inherited = 0
+        """Sweeps that the chains had made before they came here."""
 
     def branch(self) -> "Chains":
         other = Chains(self.setting, self.budget)
-        other.chains = self.chains
+        other.chains, other.inherited = self.chains, self._sweeps
         return other
 
     def asked(self, measures: Sequence[Measure], fitted: Fitted) -> "Chains":
@@ -103,7 +105,7 @@ class Chains:
         asked = frozenset[str]().union(*(measure.nodes for measure in measures))
         self._distances = self._distances_from(asked | {step.node for step in self.setting.script.uncertain})
         self._passes: list[Tally] = []
-        self._sweeps, self._work = 0, 0.0
+        self._sweeps = 0
         if not self.chains:
             self._start()
         if not self._pass(FIRST_SWEEPS):
@@ -153,7 +155,7 @@ class Chains:
 
     def _pass(self, count: int) -> bool:
         """Returns whether it was made in time."""
-        longest = 2 ** int(math.log2(max(1, (self._sweeps + count) // VISITS)))
+        longest = 2 ** int(math.log2(max(1, (self.inherited + self._sweeps + count) // VISITS)))
         periods = np.minimum(_periods(self._distances), longest).astype(np.int32)
         order, plan = np.argsort(periods, kind="stable"), self.sweeper.plan
         plan = plan._replace(blocks=plan.blocks[order], periods=periods[order])
@@ -169,7 +171,7 @@ class Chains:
             return False
         self.chains, tallies = map(list, zip(*results, strict=True))
         self._passes.append(Tally.joined(tallies))
-        self._sweeps, self._work = self._sweeps + count, self._work + self._passes[-1].work
+        self._sweeps += count
         return True
 
     def extend(self, growth: float) -> None:

@@ -47,9 +47,9 @@ def looking_back(jumps: Edges, exits: Array, last: Array, duration: float) -> tu
     values, steps = [last], []
     for octave in range(octaves):
         for _ in range(2 if octave else 4):
-            values.append(_rescaled(matrix @ values[-1]))
+            values.append(_rescaled(np.einsum("ij,j->i", matrix, values[-1])))
             steps.append(step)
-        matrix, step = _rescaled(matrix @ matrix), 2 * step
+        matrix, step = _squared(matrix), 2 * step
     grid = np.array(values)
     middles, ahead = (grid[1:] + grid[:-1]) / 2, np.cumsum(steps)
     ahead[-1] = duration
@@ -72,8 +72,13 @@ def propagator(jumps: Edges, exits: Array, duration: float) -> Array:
     matrix = np.diag(1 - exits * duration / 2**squarings)
     np.add.at(matrix, (jumps.sources, jumps.targets), jumps.rates * duration / 2**squarings)
     for _ in range(squarings):
-        matrix = _rescaled(matrix @ matrix)
+        matrix = _squared(matrix)
     return matrix
+
+
+def _squared(matrix: Array) -> Array:
+    """In strips too small for BLAS to wake its threads, which on a busy machine costs a hundred times the product."""
+    return _rescaled(np.concatenate([rows @ matrix for rows in np.array_split(matrix, -(-len(matrix) ** 3 // 2**18))]))
 
 
 def _rescaled(values: Array) -> Array:
