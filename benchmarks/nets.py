@@ -8,6 +8,7 @@ import os
 import random
 import re
 import resource
+import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
@@ -18,6 +19,7 @@ from harness.rows import Row, Target, measure_study
 from harness.workloads import workload
 
 PLACES_ASKED = 4
+CLASSIC_STEPS = ("pinvar", "struct", "grg_prep", "grg_stndrd", "gmt_prep", "gmt_stndrd")
 
 
 def rows(seeds):
@@ -59,12 +61,16 @@ def beside_greatspn(what, path, time, **target):
     import sojourn
 
     places = list(sojourn.load(path).states)[:PLACES_ASKED]
-    ours, theirs = measure(_ours, path, places, time), measure(_theirs, path, places, time)
+    ours, theirs = measure(_ours, path, places, time), measure(_dspn, path, places, time)
     if theirs.failure:
         return Row(what, ours, Target(**target), Measurement(failure=theirs.failure), "GreatSPN")
     means, peak = theirs.answer
     agrees = bool(ours.failure) or all(abs(a - b) <= 1e-4 * (1 + a) for a, b in zip(ours.answer, means, strict=True))
-    return Row(what, ours, Target(**target), replace(theirs, peak_bytes=peak), "GreatSPN", agrees)
+    peers = {"GreatSPN (DSPN-Tool)": replace(theirs, peak_bytes=peak)}
+    if not (classic := measure(_classic, path, time)).failure:
+        peers["GreatSPN (classic)"] = replace(classic, peak_bytes=classic.answer)
+    fastest = min(peers, key=lambda name: peers[name].seconds)
+    return Row(what, ours, Target(**target), peers[fastest], fastest, agrees)
 
 
 def _ours(path, places, time):
@@ -78,8 +84,8 @@ def _ours(path, places, time):
     return warm(answers)
 
 
-def _theirs(path, places, time):
-    """DSPN-Tool in its fastest mode, which keeps no paths through vanishing markings."""
+def _dspn(path, places, time):
+    """DSPN-Tool, without its record of the paths through vanishing markings."""
     from sojourn.engines.greatspn.tool import SETTING, find_program
 
     program = find_program()
@@ -92,3 +98,22 @@ def _theirs(path, places, time):
     if len(means) < len(places):
         raise RuntimeError("GreatSPN gave no answer")
     return seconds, (means, peak_bytes(resource.RUSAGE_CHILDREN))
+
+
+def _classic(path, time):
+    """The classic chain of programs, up to its vector of probabilities. Its answers are too rough to compare."""
+    from sojourn.engines.greatspn.tool import find_program
+
+    programs = Path(find_program()).parent
+    solve = ["ggsc", "net", "-e0.000001", "-i10000"] if math.isinf(time) else ["ntrs", "net", str(time), "-e0.000001"]
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ".net", ".def":
+            shutil.copy(path.with_suffix(suffix), Path(folder, f"net{suffix}"))
+
+        def chain():
+            for program, *arguments in [*([step, "net"] for step in CLASSIC_STEPS), solve]:
+                subprocess.run(
+                    [programs / program, *arguments], cwd=folder, capture_output=True, check=True, timeout=60
+                )
+
+        return once(chain)[0], peak_bytes(resource.RUSAGE_CHILDREN)

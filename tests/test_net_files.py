@@ -144,6 +144,14 @@ def test_small_rates_survive_six_decimals_and_come_back_in_their_own_unit(tmp_pa
     assert net.given().mean("A", at=5e5).value == pytest.approx(wanted, rel=1e-12)
 
 
+def test_no_rate_parameter_takes_the_number_that_means_an_expression(tmp_path):
+    rates = {f"r{i}": i + 1.0 for i in range(512)}
+    transitions = {f"T{name}": {"rate": name, "inputs": "P"} for name in rates}
+    sojourn.Network(places={"P": 1}, transitions=transitions, parameters=rates).save(tmp_path / "many.net")
+    waiting = sojourn.load(tmp_path / "many.net").given().time_until("P == 0")
+    assert waiting.value == pytest.approx(1 / sum(rates.values()), rel=1e-12)
+
+
 def awkward():
     rules = [{"from": "a&b", "to": "<c>", "rate": "Min"}]
     nodes = {name: {"states": ["a&b", "<c>"], "rates": rules} for name in ("Größe", "Grosse", '1 "x"\\\n|', "Min")}

@@ -63,7 +63,8 @@ class DefSpelling(GreatSpnSpelling):
 def write_net(net: Net, measures: Sequence[str] = (), rescale: bool = True) -> Written:
     """A parameter keeps its name if it is only ever a whole rate, or only a whole initial marking."""
     wholes = used_only_as(net, net.marking.values())
-    rates = {name for name in used_only_as(net, timed_rates(net)) if net.values.get(name)}
+    named = sorted(name for name in used_only_as(net, timed_rates(net)) if net.values.get(name))
+    rates = set(named[: -MARKING_DEPENDENT - 1])  # The next position means something else.
     net.require_values(net.values)
     net = portable(with_numbers(net, wholes | rates))
     timed = [single_server(t) if t.rate.nodes or not t.inputs else t for t in net.transitions if not t.priority]
