@@ -14,7 +14,7 @@ from scipy.integrate import quad
 import sojourn
 from sojourn import Evidence, FaultTree
 from sojourn.cli.main import main
-from sojourn.engines.exact import combining, engine
+from sojourn.engines.exact import combining, engine, explorer
 from sojourn.trees import by_parts, orders
 
 
@@ -112,6 +112,7 @@ def test_reductions_change_no_answer(load, seed, monkeypatch):
     study = model | {"evidence": evidence, "actions": actions, "queries": queries}
     whole = values(sojourn.Study(study).run(representation="sparse"))
     monkeypatch.setattr(engine, "WORTH_REDUCING", 0)
+    monkeypatch.setattr(explorer, "WORTH_MERGING", 0)
     assert_close(values(sojourn.Study(study).run(engine="exact")), whole, absolute=1e-14)
 
 

@@ -24,14 +24,14 @@ from sojourn.engines.exact.explorer import TooMany
 from sojourn.errors import ComputationError, InputError, Place
 from sojourn.evidence.times import shown
 from sojourn.files import PathLike
-from sojourn.formats.galileo import Tree, read_tree
+from sojourn.formats.galileo import STATIC, Tree, read_tree
 from sojourn.formats.galileo_nodes import as_document, is_down, is_up
 from sojourn.queries.answers import Answer
 from sojourn.trees.report import Report
 
 CURVE_POINTS = 11
 MEMORY_BEFORE_SAMPLING = "1GB"
-"""A repairable tree's joint states soon outgrow any machine, and the search would take minutes to find that out."""
+"""The joint states of a repairable or static tree soon outgrow any machine, which a search takes minutes to find."""
 _EVIDENCE = schema.Record({key: schema.STUDY.keys[key] for key in ("format", "evidence", "actions")})
 
 
@@ -99,7 +99,8 @@ class FaultTree:
         end = _positive("mission time", mission_time)
         interval = end if test_interval is None else _positive("test interval", test_interval)
         repairs = any(event.attributes.get("repair") for event in self._tree.events.values())
-        if repairs and options.get("engine") in (None, "auto") and options.get("memory") is None:
+        static = len(self._tree.of_kind(*STATIC)) == len(self._tree.gates)
+        if (repairs or static) and options.get("engine") in (None, "auto") and options.get("memory") is None:
             options["memory"] = MEMORY_BEFORE_SAMPLING
         belief, report = self.network.given(**options), Report(notes=self.network.notes)
         failed, times = is_down(self.top), _times(0.0, end)

@@ -4,6 +4,7 @@ This multiplies along independent modules, so decision diagrams are needed only 
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +13,7 @@ from sojourn.engines.exact.diagrams import FALSE, TRUE, Diagrams
 from sojourn.model.expressions import Array
 from sojourn.trees.logic import Logic, Vote
 
-MAX_WORK = 600_000
+MAX_WORK = 500_000
 
 
 def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, float]:
@@ -24,10 +25,11 @@ def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, floa
         built = {element: diagrams.branch(level, (FALSE, TRUE)) for level, element in enumerate(inputs)}
         for gate in gates:
             built[gate] = diagrams.at_least(votes[gate].needed, [built[child] for child in votes[gate].children])
-        table = [chances[element] for element in inputs]
+        table = [chances[element].tolist() for element in inputs]
         chances[module] = _chances(diagrams, built[module], table)
+        vertices, closures = diagrams.below([built[module]]), {FALSE: FALSE, TRUE: TRUE}
         alone = len(gates) == 1 and votes[module].needed in (1, len(inputs))
-        diagrams.spend(0 if alone else len(inputs) * len(diagrams.below([built[module]])))
+        diagrams.spend(0 if alone else len(inputs) * len(vertices))
         shares[module] = {}
         for level, element in enumerate(inputs):
             if alone:
@@ -35,7 +37,7 @@ def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, floa
                     math.prod(c[1] for c in table[:level] + table[level + 1 :]) if votes[module].needed > 1 else 1
                 )
             else:
-                completed = _chances(diagrams, _completing(diagrams, built[module], level), table)[1]
+                completed = _chances(diagrams, _completing(diagrams, vertices, level, closures), table)[1]
             shares[module][element] = chances[element][1] * completed / (chances[module][1] or 1)
     importance = {logic.top: 1.0}
     for module, within in reversed(shares.items()):
@@ -77,27 +79,23 @@ def _within(votes: Mapping[int, Vote], modules: set[int], module: int) -> tuple[
     return [element for element in seen if element in modules and element != module], [*sorted(gates), module]
 
 
-def _completing(diagrams: Diagrams, top: int, level: int) -> int:
+def _completing(diagrams: Diagrams, vertices: list[int], level: int, closures: dict[int, int]) -> int:
     """Whether some of the other failed inputs would fail the top with this one, and not without it."""
-    closures = {FALSE: FALSE, TRUE: TRUE}
-    critical: dict[int, int] = {}
-    for vertex in diagrams.below([top]):
-        if diagrams.levels[vertex] < level:
-            critical[vertex] = diagrams.branch(
-                diagrams.levels[vertex], map(critical.__getitem__, diagrams.children[vertex])
-            )
-        elif diagrams.levels[vertex] == level:
+    critical: dict[int, int] = defaultdict(int)  # FALSE, where a path has passed the level by.
+    for vertex in vertices:
+        if (own := diagrams.levels[vertex]) < level:
+            critical[vertex] = diagrams.branch(own, map(critical.__getitem__, diagrams.children[vertex]))
+        elif own == level:
             critical[vertex] = diagrams.combine("<", np.less, *diagrams.children[vertex])
-        else:
-            critical[vertex] = FALSE
-    for vertex in diagrams.below([critical[top]]):
+    for vertex in diagrams.below([top := critical[vertices[-1]]]):
         if vertex not in closures:
-            up, down = (closures[child] for child in diagrams.children[vertex])
-            closures[vertex] = diagrams.branch(diagrams.levels[vertex], (up, diagrams.fold("or", (up, down))))
-    return closures[critical[top]]
+            up, down = map(closures.__getitem__, diagrams.children[vertex])
+            either = diagrams.combine("or", np.logical_or, up, down)
+            closures[vertex] = diagrams.branch(diagrams.levels[vertex], (up, either))
+    return closures[top]
 
 
-def _chances(diagrams: Diagrams, top: int, table: list[Array]) -> Array:
+def _chances(diagrams: Diagrams, top: int, table: list[list[float]]) -> Array:
     """One pass with plain numbers, which is quicker than arrays for a single case."""
     found = {FALSE: (1.0, 0.0), TRUE: (0.0, 1.0)}
     for vertex in diagrams.below([top]):

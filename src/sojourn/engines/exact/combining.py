@@ -34,7 +34,7 @@ from sojourn.model.expressions import (
 )
 from sojourn.queries.questions import AtTimes, Distribution, Mean, Probability
 
-SHORT_TRY = 60_000
+SHORT_TRY = 20_000
 
 REGROUPED = {"and": "and", "or": "or", "+": "+", "*": "*", "min": "min", "max": "max", "count": "+"}
 """Operators whose operands may be gathered by part, and how the parts' results then combine."""

@@ -20,6 +20,8 @@ from sojourn.model.nodes import Model, Node, Rule, mentioned
 BATCH_BYTES = 2**20
 BYTES_PER_STATE = 300
 BYTES_PER_LINK = 80
+WORTH_MERGING = 200
+"""States found. A search that ends sooner is quicker without."""
 
 
 class TooMany(Exception):
@@ -123,7 +125,7 @@ class Explorer:
 
     def _expand(self, states: Paths) -> None:
         states = self._move_instantly(states)
-        if self.relevance and states.origins.size:
+        if self.relevance and states.origins.size and len(self.index) > WORTH_MERGING:
             states = self._merged(states, self.relevance)
         if not states.origins.size:
             return
