@@ -231,7 +231,7 @@ class DiagnosisByParts(Diagnosis):
         return self.local.log_likelihood().value + math.log(self.likelihood)
 
     def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
-        """A child that shares nothing with its siblings learns only from its own evidence, once it is known to be up."""
+        """A child that shares nothing with its siblings learns only from its own evidence, given that it is up."""
         top, home = self.tree.top, self.parts.split.homes
         siblings = (other for other in self.tree.gates[top].children if other != name)
         if name == top and self.by < math.inf:

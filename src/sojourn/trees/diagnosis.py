@@ -49,7 +49,7 @@ class Diagnosis:
         return self.network.given(self.evidence, **{**self.options, "engine": "exact"}).log_likelihood().value
 
     def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
-        """The probability that the element is up; and if so, its mean life, its quantiles, and its failing by `ends`."""
+        """The probability that the element is up; and if so, its mean life, quantiles, and failing by `ends`."""
         if any(observation.is_uncertain for observation in self.engine.observations):
             return self.life_if_up(self.belief, name, ends)  # One more observation would refit Jeffrey's weights.
         if not (up := self.belief.probability(is_up(name), at=self.now).value):
@@ -91,7 +91,7 @@ class Diagnosis:
         return name
 
     def recording(self, verdicts: bool) -> Network:
-        """With `verdicts`, each event gets a node that records whether it failed by itself in the very jump that took the top down.
+        """With `verdicts`, a node for each event records whether it failed by itself in the jump that downed the top.
 
         Such a node moves last, when the jump has settled. A dependent has one more, which moves first, and sees
         whether its dependencies had fired before it went down.
