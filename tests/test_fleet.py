@@ -83,7 +83,8 @@ def alone(monkeypatch):
 
 @pytest.mark.parametrize(("visits", "relative"), [(False, False), (True, False), (True, True)])
 def test_batches_agree_with_the_ordinary_engine(visits, relative, alone):
-    study = sojourn.Study({**MODEL, "queries": QUERIES, "actions": [{"at": 1.83, "do": {"A": "up"}}] * visits})
+    actions = [{"at": 0.61, "set": {"mend": 5, "cover": 0.5}}, *[{"at": 1.83, "do": {"A": "up"}}] * visits]
+    study = sojourn.Study({**MODEL, "queries": QUERIES, "actions": actions})
     table = records(8, seed=visits)
     together = run_fleet(study, table, visits=visits, relative=relative)
     assert not alone
@@ -99,8 +100,7 @@ def check_random_study(seed):
     """Its evidence holds for all units, so a unit with an empty row must get the study's own answers."""
     document = random_study(seed)
     plain = [o for o in document.get("evidence", []) if "{" not in str(list(o.values())) and o.get("jumps") != "some"]
-    moves = [{key: value for key, value in a.items() if key != "set"} for a in document.get("actions", []) if "do" in a]
-    study = sojourn.Study({**document, "evidence": plain, "actions": moves})
+    study = sojourn.Study({**document, "evidence": plain})
     table = run_fleet(study, pd.DataFrame({"id": ["x"], "time": 0, "node": None, "state": None}))
     belief = study.belief()
     for name, query in study.queries.items():

@@ -97,6 +97,7 @@ def test_the_gradient_and_the_likelihood_are_those_of_the_ordinary_engine(layout
     network, table = sojourn.Network(**MODEL), records(6, seed=7)
     checks = table.groupby("id").head(1).assign(time=0.05, node="S", state="ok")
     table = pd.concat([table, checks]) if layout else table.assign(state=table.state.mask(table.node == "A"))
+    table = pd.concat([table, pd.DataFrame({"id": [1, 2], "time": 0.33, "set": "mend=4"})])
     names, definition = ["fail", "mend", "cover", "effect"], network._source.definition
     histories = sound_histories(network, table, Layout.of(layout))
     together = Likelihood(definition, histories, False, None)(definition.parameters, names)

@@ -80,11 +80,11 @@ def _on_a_plain(hill: Hill, summit: Summit, scales: Scales, index: int, drop: fl
     kind = scales.kinds[name]
     least, most = -math.inf if kind == "plain" else 0.0, value(700.0) if kind == "logit" else math.inf
     if (low is None) == (high is None):
-        unused = low is None and max(abs(fall(-PROBES[0])), abs(fall(PROBES[0]))) < UNCHANGED
-        kept = scales.fixed[name] if unused and kind != "logit" else value(0.0)
+        back = scales.start[index] - summit.point[index]
+        kept = float(f"{value(back):.12g}") if abs(fall(back)) < UNCHANGED and kind != "logit" else value(0.0)
         return Estimate(kept, math.nan, math.nan, math.nan, "not identified: the records say next to nothing about it")
     bound, interval = least if low is None else most, (least if low is None else low, most if high is None else high)
-    if math.isfinite(bound):
+    if math.isfinite(bound) and fall(-PROBES[-1] if low is None else PROBES[-1]) < UNCHANGED:
         return Estimate(
             bound, math.nan, *interval, f"at its bound of {bound:g}; the interval is from the likelihood ratio"
         )

@@ -92,10 +92,12 @@ class Histories:
             place = self.place(unit, row)
             items.append(Item(entry, faults, place.file, place.path, place.line))
 
+        acted = parameters
         for time, until, fact, row in self._rows(unit):
             entry = fact.entry
+            acted = acted.replacing(fact.meaning.settings) if isinstance(fact.meaning, Effect) else acted
             if isinstance(seen := fact.meaning, Point) and seen.node in self.noisy:
-                now = parameters.replacing(settings[max(0, int(np.searchsorted(own.time, time, "right")) - 1)])
+                now = acted.replacing(settings[max(0, int(np.searchsorted(own.time, time, "right")) - 1)])
                 entry = _as_likelihood(model, seen, now)
             when = {"during": [repr(time), repr(until)]} if fact.lasting else {"at": repr(time)}
             add(result.actions if isinstance(seen, Effect) else result.evidence, entry | when, row)

@@ -1,6 +1,6 @@
 """Many units under one small model: their likelihoods, and the exact gradient of the sum."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from sojourn.engines.batch.matrices import Masks, Matrices
 from sojourn.engines.batch.passes import Passes
-from sojourn.engines.batch.timelines import Happening, Timelines, compile_timelines, with_shared
+from sojourn.engines.batch.timelines import UNSET, Happening, Timelines, compile_timelines, with_shared
 from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.explorer import Explorer, TooMany, deciding_parameters
 from sojourn.engines.protocol import Problem
@@ -17,7 +17,7 @@ from sojourn.evidence.observations import Observation
 from sojourn.evidence.timeline import Act, Force
 from sojourn.markov.numbers import EPS, Array
 from sojourn.markov.stack import Stack, add_outer, chunks
-from sojourn.model.expressions import Values
+from sojourn.model.expressions import Parameters, Values
 from sojourn.model.nodes import Model
 from sojourn.records.histories import Histories
 from sojourn.records.marks import first_of_each
@@ -45,8 +45,9 @@ def batch_of(problem: Problem, histories: Histories, parameters: Values, asked: 
     # A noisy node that is asked about needs states of its own, though its readings never look at them.
     nodes = model.ancestors(seen.union(asked, *(effect.when.nodes for effect in effects))) - (histories.noisy - asked)
     part = model.restricted_to(nodes)
+    changed, covariates = {name for effect in effects for name in effect.settings}, set(histories.covariates.names)
     effects = [effect.restricted_to(nodes) for effect in dict.fromkeys(effects) if not effect.settings]
-    if not nodes or set(deciding_parameters(part, effects)) & set(histories.covariates.names):
+    if not nodes or changed & covariates or (changed | covariates).intersection(deciding_parameters(part, effects)):
         return None
     try:
         space = ExploredSpace(Explorer(part, list(dict.fromkeys(effects)), parameters, None, 8 * MAX_STATES))
@@ -96,8 +97,9 @@ class Batch:
         ]
         """Each happening, with its events and their settings before and after."""
 
-    def matrices(self, parameters: Mapping[str, object], *leading: int) -> Matrices:
-        return Matrices(self.model, self.masks, {**parameters, **self.timelines.settings}, (*leading, self.settings))
+    def matrices(self, parameters: Parameters, *leading: int) -> Matrices:
+        own = {n: np.where(v == UNSET, parameters[n], v) for n, v in self.timelines.settings.items()}
+        return Matrices(self.model, self.masks, {**parameters, **own}, (*leading, self.settings))
 
     def events(self, matrices: Matrices, amounts: Array | None = None) -> Array:
         """With `amounts`, what the forced jumps earn."""

@@ -20,6 +20,7 @@ from sojourn.records.rows import ordered, starts
 from sojourn.records.spells import Stated
 
 Meaning = Observation | Effect
+UNSET = np.inf
 
 
 class Happening(NamedTuple):
@@ -44,7 +45,7 @@ class Timelines:
     happenings: Sequence[Happening]
     settings: dict[str, Array]
     unsupported: Array
-    """The units that need a memory, Jeffrey's rule or an action that sets parameters."""
+    """The units that need a memory, Jeffrey's rule, or parameters that change within a moment."""
 
 
 def with_shared(
@@ -104,11 +105,32 @@ def compile_timelines(
     fragile = np.array([_minds_actions(meaning) for meaning in meanings], bool)[stated.fact]
     unsupported = units_with(np.array([h is None for h in happenings], bool)[happening], unit)
     unsupported |= units_with(acts, stated.unit) & units_with(fragile, stated.unit)
-    distinct, codes = np.unique(covariates.values, axis=0, return_inverse=True)
+    # A setting holds for a whole moment, so one that changes before the start or another action is too coarse.
+    sets = np.array([isinstance(m, Effect) and bool(m.settings) for m in meanings], bool)[stated.fact]
+    moves = np.array([isinstance(m, Effect) and bool(m.do) for m in meanings], bool)[stated.fact]
+    unsupported |= units_with(sets & ((stated.time == 0) | np.isin(begins, begins[moves])), stated.unit)
+
     latest = np.searchsorted(changes, np.arange(unit.size), "right") - 1
-    setting = codes.ravel()[latest] if changes.size else np.zeros(unit.size, np.intp)
-    settings = dict(zip(covariates.names, distinct.T, strict=True)) if changes.size else {}
+    columns = {name: covariates.values[latest, i] for i, name in enumerate(covariates.names) if changes.size}
+    columns |= _set_by_actions(meanings, stated.fact[sets], begins[sets], unit)
+    setting = np.zeros(unit.size, np.intp)
+    for column in columns.values():
+        codes, values = pd.factorize(column)
+        setting = pd.factorize(setting * values.size + codes)[0]
+    settings = {name: column[first_of_each(setting)] for name, column in columns.items()}
     return Timelines(unit, time, happening, setting, [h or NOTHING for h in happenings], settings, unsupported)
+
+
+def _set_by_actions(meanings: Sequence[Meaning], facts: Array, moments: Array, unit: Array) -> dict[str, Array]:
+    """Each parameter's value from each moment on, or `UNSET` until the unit's first action that sets it."""
+    given = [meaning.settings if isinstance(meaning, Effect) else Values() for meaning in meanings]
+    columns = {}
+    for name in sorted({name for fact in np.unique(facts).tolist() for name in given[fact]}):
+        values = np.array([settings.get(name, UNSET) for settings in given])[facts]
+        where, values = moments[values != UNSET], values[values != UNSET]
+        latest = np.searchsorted(where, np.arange(unit.size), "right") - 1
+        columns[name] = np.where((latest >= 0) & (unit[where[latest]] == unit), values[latest], UNSET)
+    return columns
 
 
 def _alike(fact: Array, begins: Array, finishes: Array, acts: Array, count: int) -> Array:
@@ -132,10 +154,10 @@ def _compiled(model: Model, parameters: Values, spans: Sequence[tuple[Meaning, i
     seen = [replace(m, start=start, end=end) for m, start, end in spans if isinstance(m, Observation)]
     readings = tuple(o for o in seen if o.node not in model.nodes and isinstance(o, Point) and not o.is_uncertain)
     seen = [observation for observation in seen if observation not in readings]
-    if any(effect.settings for effect in effects) or any(o.node not in model.nodes for o in seen):
+    if any(o.node not in model.nodes for o in seen):
         return None
     try:
-        actions = [Action(1, effect.restricted_to(model.nodes)) for effect in effects]
+        actions = [Action(1, effect.restricted_to(model.nodes)) for effect in effects if not effect.settings]
         moment = compile_timeline(model, parameters, seen, actions, since=1)[0]
     except InputError:
         return None
