@@ -16,7 +16,7 @@ ring = workload("ring", 16)
 ring["evidence"] = [{"node": "X3", "at": 0.5, "is": "plus"}, {"node": "X10", "at": 1, "is": "minus"}]
 ring["queries"] = {name: {"probability": f"{name} == plus", "at": 0.75} for name in ring["nodes"]}
 CASES = {"Ring of 16, two observations": ring, "4 by 4 torus, every node observed": workload("torus", 4)}
-TOLERANCES = {"simulation": [2e-2, 6e-3, 2e-3], "gibbs": [2e-2, 6e-3, 2e-3], "isolation": [3e-2, 1e-2, 1e-3, 1e-4]}
+TOLERANCES = {"simulation": [2e-2, 6e-3, 2e-3], "gibbs": [1e-2, 5e-3, 2e-3], "isolation": [3e-2, 1e-2, 1e-3]}
 
 
 def timed(document, **options):

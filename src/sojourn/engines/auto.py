@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.plan import plan
+from sojourn.engines.exact.structure import Nodes
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, TooLarge
 from sojourn.queries.plans import Plan
@@ -30,8 +29,8 @@ class AutoEngine:
         self.problem, self.options = problem, options
         self.exact = ExactEngine(problem, options)
         self._expected: Sequence[Query] = ()
-        self._samplers: dict[str, SamplingEngine] = {}
-        self._too_large: dict[frozenset[str], str] = {}
+        self._seen: dict[Nodes, int] = {}
+        self._too_large: dict[Nodes, str] = {}
         self._collapsed = False
 
     def expect(self, queries: Sequence[Query]) -> None:
@@ -41,37 +40,39 @@ class AutoEngine:
         self.exact.check()
 
     def answer(self, query: Query) -> Reply:
-        obstacle = self._obstacle(query)
-        if not obstacle:
+        if not (obstacle := self._obstacle(query)):
             try:
                 return self.exact.answer(query)
             except TooLarge as error:
                 if self.options.representation != "auto":
                     raise
-                obstacle = self._too_large[self._nodes(query)] = str(error)
+                obstacle = str(error)
+                self._give_up(self._nodes(query), obstacle)
         failures = []
         for sampler in self._able(query):
-            sampler.expect(
-                [other for other in self._expected if self._nodes(other) in self._too_large or other is query]
-            )
             try:
                 reply = sampler.answer(query)
             except ComputationError as error:
                 failures.append(f"By {sampler.name}: {error}")
-                continue
-            self._collapsed |= bool(failures) and sampler.name == "gibbs"
-            self._expected = [other for other in self._expected if other is not query]
-            return reply
+            else:
+                self._collapsed |= bool(failures) and sampler.name == "gibbs"
+                return reply
         if not failures and self._nodes(query) not in self._too_large:
             return self.exact.answer(query)
         raise (ComputationError if failures else TooLarge)("\n".join([obstacle, *failures]))
 
+    def _give_up(self, nodes: Nodes, obstacle: str) -> None:
+        """The queries that rest on the same nodes will be sampled too, and can share their paths."""
+        self._too_large[nodes] = obstacle
+        alike = [query for query in self._expected if self._nodes(query) == nodes]
+        for sampler in self._samplers:
+            sampler.expect(alike)
+
     def plan(self, query: Query) -> Plan:
         exact = plan(self.exact, query)
         obstacle = exact.obstacle or self._too_slow(exact)
-        with suppress(IndexError):
-            if obstacle:
-                return Plan(query.title, self._able(query)[0].name, obstacle=obstacle)
+        if obstacle and (samplers := self._able(query)):
+            return Plan(query.title, samplers[0].name, obstacle=obstacle)
         return exact
 
     def _obstacle(self, query: Query) -> str:
@@ -81,8 +82,7 @@ class AutoEngine:
         nodes = self._nodes(query)
         if nodes in self._too_large or self.exact.structure.size(nodes) <= SURELY_QUICK:
             return self._too_large.get(nodes, "")
-        planned = plan(self.exact, query)
-        return self._too_slow(planned)
+        return self._too_slow(plan(self.exact, query))
 
     def _too_slow(self, planned: Plan) -> str:
         limit = PATIENCE if self.options.time_limit == math.inf else self.options.time_limit
@@ -92,18 +92,28 @@ class AutoEngine:
     def _is_small(self) -> bool:
         return self.options.representation != "auto" or self.exact.structure.size(self.exact.whole) <= SURELY_QUICK
 
-    def _nodes(self, query: Query) -> frozenset[str]:
-        return self.exact.structure.bearing_on(query.measure.nodes)
+    def _nodes(self, query: Query) -> Nodes:
+        names = query.measure.nodes
+        if len(parts := {self._observed_part.get(name) for name in names}) == 1 and (part := parts.pop()):
+            return part
+        return self.exact.structure.bearing_on(names or self.exact.structure.seen)
 
-    def _able(self, query: Query) -> list["SamplingEngine"]:
-        """The samplers that can do the job, the likeliest first."""
+    @cached_property
+    def _observed_part(self) -> dict[str, Nodes]:
+        return {name: part for part in self.exact.structure.observed_parts for name in part}
+
+    @cached_property
+    def _samplers(self) -> list["SamplingEngine"]:
         from sojourn.engines.sampling.gibbs import GibbsEngine
         from sojourn.engines.sampling.simulation import SimulationEngine
 
-        seen = self.exact.structure.seen & self._nodes(query)
-        kinds = [SimulationEngine, GibbsEngine] if seen else [SimulationEngine]
-        for kind in kinds:
-            self._samplers.setdefault(kind.name, kind(self.problem, replace(self.options, engine=kind.name)))
-        if self._collapsed or len(seen) > MUCH_EVIDENCE:
-            kinds.reverse()
-        return [sampler for kind in kinds if not (sampler := self._samplers[kind.name]).obstacle(query)]
+        return [kind(self.problem, self.options) for kind in (SimulationEngine, GibbsEngine)]
+
+    def _able(self, query: Query) -> list["SamplingEngine"]:
+        """The samplers that can do the job, the likeliest first."""
+        if (nodes := self._nodes(query)) not in self._seen:
+            self._seen[nodes] = len(self.exact.structure.seen & nodes)
+        samplers = self._samplers[: 2 if self._seen[nodes] else 1]
+        if self._collapsed or self._seen[nodes] > MUCH_EVIDENCE:
+            samplers.reverse()
+        return [sampler for sampler in samplers if not sampler.obstacle(query)]

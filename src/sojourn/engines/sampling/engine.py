@@ -45,7 +45,7 @@ class SamplingEngine:
     def __init__(self, problem: Problem, options: Options) -> None:
         self.problem, self.options = problem, replace(options, engine=self.name)
         self.model, self.parameters = problem.definition.model, problem.definition.parameters
-        self._expected: list[Query] = []
+        self._expected: dict[Query, None] = {}
         self._found: dict[Piece, Found] = {}
         self._pieces: dict[Query, list[Piece]] = {}
         self._settings = Recent(4)
@@ -64,7 +64,7 @@ class SamplingEngine:
         raise NotImplementedError
 
     def expect(self, queries: Sequence[Query]) -> None:
-        self._expected = list(queries)
+        self._expected = dict.fromkeys(queries)
 
     def check(self) -> None:
         """Look for a path that meets the evidence."""
@@ -86,7 +86,7 @@ class SamplingEngine:
         finally:
             for piece in self._pieces.pop(query):
                 self._found.pop(piece, None)
-            self._expected = [other for other in self._expected if other is not query]
+            self._expected.pop(query, None)
         caveat = ""
         if (found.shortfall(budget.tolerance) > 1).any():
             caveat = "stopped at the time limit, before meeting the tolerance"
@@ -159,7 +159,7 @@ class SamplingEngine:
         except Unmet as error:
             if (culprit := owners[batch[error.position]]) is query:
                 raise
-            self._expected.remove(culprit)
+            del self._expected[culprit]
             return self._solved(piece, query, Budget(self.options))
         return self._found[piece]
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -32,6 +32,7 @@ BURN_IN = 0.15
 """The most of each chain that is dropped from its start."""
 R_HAT = 1.02
 WORK_PER_PASS = 2e6
+MOST_ALONE = 50
 VISITS = 16
 """A block far from the query is still redrawn about this often in all the sweeps so far."""
 
@@ -39,14 +40,17 @@ VISITS = 16
 class GibbsEngine(SamplingEngine):
     name = "gibbs"
 
+    @cached_property
+    def _restless(self) -> set[str]:
+        return {name for name, node in self.model.nodes.items() if node.instant_moves}
+
     def obstacle(self, query: Query) -> str:
         measure = query.measure
         if isinstance(measure, LogLikelihood):
             return "the gibbs engine gives no log_likelihood; use engine: simulation"
         if isinstance(measure, Mean) and counts_jumps(measure) and measure.times.min() < math.inf:
             return "the gibbs engine gives a reward with amounts only over a window; use engine: simulation"
-        restless = [name for name, node in self.model.nodes.items() if node.instant_moves]
-        if restless and (found := self.bearing_on(measure.nodes).intersection(restless)):
+        if self._restless and (found := self.bearing_on(measure.nodes) & self._restless):
             return f"the gibbs engine cannot take the instant moves of {min(found)}; use engine: simulation"
         return super().obstacle(query)
 
@@ -61,7 +65,7 @@ class GibbsEngine(SamplingEngine):
 
         def alone(measure: Measure, limit: float, rivals: int) -> Found | None:
             """A number that needs many more sweeps than the others gets sweeps that attend to it alone."""
-            if 1.5 * rivals * chains.share(measure.nodes) > 1:
+            if rivals > MOST_ALONE or 1.5 * rivals * chains.share(measure.nodes) > 1:
                 return None
             return converged(chains.branch().asked([measure], fitted), setting, [measure], budget)[0]
 

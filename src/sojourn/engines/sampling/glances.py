@@ -10,9 +10,10 @@ from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import READING, Assembler, Op
 from sojourn.engines.sampling.setting import Setting
 from sojourn.model.expressions import Array
+from sojourn.model.nodes import Node
 
 EVEN_SPAN = 200.0
-"""Time enough, where every rate is 1, to fall into any trap."""
+"""How long paths with every rate at 1 are given to fall into a trap."""
 
 
 def glances(setting: Setting, times: Array, count: int, even: bool = False) -> Array:
@@ -54,15 +55,27 @@ def shares(setting: Setting, span: float) -> dict[str, Array]:
 def is_passing(setting: Setting, origin: float, start: float, end: float) -> bool:
     """Whether paths from `start` to `end` after `origin` still do what they will some day stop doing.
 
-    Where a chain ends up being trapped depends only on which rates are 0. With the others all equal it gets there at
-    once, however many rare events that takes in truth.
+    Where a chain ends up being trapped depends only on which rates are 0. With the others all equal it gets there
+    soon, however many rare events that takes in truth.
     """
     late = glances(setting, origin + np.linspace(start, end, 8), 16)
     even = replace(setting, parameters=setting.moments[-1].stretch.parameters, actions=())
     do = [action._replace(time=float(k)) for k, action in enumerate(setting.actions[-8:]) if action.effect.do]
     trapped = glances(replace(even, actions=do), np.linspace(EVEN_SPAN, 2 * EVEN_SPAN, 64), 32, even=True)
-    delayed = list(setting.circuit.redraws)
-    late, trapped = late[..., delayed], trapped[..., delayed]
-    moving, lasting = ((states != states[:, :1]).any(axis=(0, 1)) for states in (late, trapped))
-    vanishing = (np.setdiff1d(late[..., i], trapped[..., i]).size for i in range(len(delayed)))
-    return bool((moving & ~lasting).any()) or any(vanishing)
+    for index, node in enumerate(setting.model.nodes.values()):
+        now, then = late[..., index], trapped[..., index]
+        stops = (now != now[:, :1]).any() and (then == then[:, :1]).all()
+        leaking = then[:, 0][~_reachable(node)[then[:, -1], then[:, 0]]]
+        if not node.immediate and (stops or np.setdiff1d(now, then).size or np.isin(now, leaking).any()):
+            return True
+    return False
+
+
+def _reachable(node: Node) -> Array:
+    """Whether the node's rules could take it from each state to each state."""
+    reach = np.eye(len(node.states), dtype=bool)
+    for pair in (*node.rates, *((move.source, move.target) for move in node.instant_moves)):
+        reach[pair] = True
+    for state in range(len(reach)):
+        reach |= reach[:, [state]] & reach[state]
+    return reach

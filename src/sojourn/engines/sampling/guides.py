@@ -78,7 +78,9 @@ def propagator(jumps: Edges, exits: Array, duration: float) -> Array:
 
 def _squared(matrix: Array) -> Array:
     """In strips too small for BLAS to wake its threads, which on a busy machine costs a hundred times the product."""
-    return _rescaled(np.concatenate([rows @ matrix for rows in np.array_split(matrix, -(-len(matrix) ** 3 // 2**18))]))
+    return _rescaled(
+        np.concatenate([rows @ matrix for rows in np.array_split(matrix, -(-(len(matrix) ** 3) // 2**18))])
+    )
 
 
 def _rescaled(values: Array) -> Array:
