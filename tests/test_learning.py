@@ -2,6 +2,8 @@
 
 import json
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -209,6 +211,18 @@ def test_a_class_node_makes_a_classifier():
     assert chances["busy"].to_numpy() == pytest.approx(inferred, rel=1e-9)
     partly = sojourn.classify(learned.network, test.drop(columns="A"), "Kind")
     assert 0.7 < (partly.idxmax(axis=1) == chances.idxmax(axis=1)).mean() < 1
+
+
+def test_any_executor_serves():
+    class Distant(ThreadPoolExecutor):
+        def submit(self, *task):
+            return super().submit(*pickle.loads(pickle.dumps(task)))
+
+    table = pd.concat([LOG, pd.DataFrame({"id": "c", "time": [0, 1, 3], "X": ["well", "?", "dead"]})])
+    study = sojourn.Study({**illness().to_dict(), "queries": {"fit": {"log_likelihood": True}}})
+    with Distant(2) as executor:
+        assert sojourn.fit(illness(), table, executor=executor).parameters == sojourn.fit(illness(), table).parameters
+        assert sojourn.run_fleet(study, table, executor=executor).equals(sojourn.run_fleet(study, table))
 
 
 def test_the_commands(tmp_path, monkeypatch):

@@ -23,10 +23,12 @@ class Cluster(Executor):
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client
+            from distributed.comm import resolve_address
         except ImportError:
             raise InputError.at(Place(), "a cluster needs dask.distributed: pip install 'sojourn[cluster]'") from None
         try:
-            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            # A client that fails on a malformed address hangs when it is collected, so that is checked first.
+            self._client = Client(resolve_address(address), timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError.at(Place(), f"cannot reach a Dask scheduler at {address}: {error}") from None
         self._executor = self._client.get_executor(pure=False)

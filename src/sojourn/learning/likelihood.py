@@ -36,6 +36,8 @@ class Likelihood:
         self.executor = executor
         self.careful = False
         self.instants: list[str] = []
+        # A view of a dictionary's keys cannot be pickled for another process.
+        definition = definition._replace(scope=replace(definition.scope, parameters=tuple(definition.parameters)))
         model = definition.model.restricted_to(definition.model.ancestors(histories.observed))
         drawn = drawn_by_parameters(definition, histories.covariates.names)
         paths, complete = complete_paths(model, histories)
