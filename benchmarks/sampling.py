@@ -1,6 +1,7 @@
 """Sampling."""
 
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from harness.measuring import measure, warm
@@ -93,7 +94,8 @@ def causal_hub(study):
 
     network = sojourn.Study(study).network
     with tempfile.TemporaryDirectory() as folder:
-        network.save(path := Path(folder) / "ring.causalhub.json")
+        ending = "causalhub4" if version("causal-hub") == "0.0.4" else "causalhub"
+        network.save(path := Path(folder) / f"ring.{ending}.json")
         model = CatCTBN.from_json_file(str(path))
     paths = round(PEER_JUMPS / sojourn.simulate(network, SPAN, rng=0).changes.size)
     seconds, sampled = warm(lambda: model.sample(paths, max_time=SPAN, parallel=True), 1)

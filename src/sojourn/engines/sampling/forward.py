@@ -15,7 +15,8 @@ from sojourn.engines.sampling.program import READING, Assembler, Op, Program
 from sojourn.engines.sampling.setting import Setting
 from sojourn.model.expressions import Array
 
-EVENTS_PER_CHUNK = 200_000
+EVENTS_PER_CHUNK = 400_000
+"""Enough for NumPy to ask for huge pages. Small ones would take longer to map than to fill."""
 WAY_OUT = "Draw fewer paths, or shorter ones"
 
 
@@ -54,7 +55,7 @@ def recorded(
         size = max(1, min(int(EVENTS_PER_CHUNK / each), -(-(end - done) // 8)))
         firsts = range(done, end, size)
         pieces = zip(firsts, np.diff([*firsts, end]).tolist(), seed.spawn(len(firsts)), strict=True)
-        chunk = partial(_chunk, program, int(1.1 * each * size), memory.allowance())
+        chunk = partial(_chunk, program, max(int(1.1 * each * size), EVENTS_PER_CHUNK), memory.allowance())
         try:
             for part in parallel.mapped(chunk, list(pieces), executor):
                 parts.append(part)
@@ -71,8 +72,15 @@ def joined(parts: Sequence[Paths]) -> Paths:
 
 
 def _end_to_end(events: Sequence[Array]) -> Array:
-    """As bytes, which NumPy copies several times as fast as records."""
-    return np.concatenate([part.view(np.uint8) for part in events]).view(layout.EVENT)
+    """On all the cores, and as bytes, which NumPy copies several times as fast as records."""
+    bounds = np.cumsum([0, *(part.size for part in events)])
+    whole = np.empty(bounds[-1], layout.EVENT)
+
+    def copy(index: int) -> None:
+        whole[bounds[index] : bounds[index + 1]].view(np.uint8)[:] = events[index].view(np.uint8)
+
+    list((parallel.mapped if whole.size > EVENTS_PER_CHUNK else map)(copy, range(len(events))))
+    return whole
 
 
 def _chunk(program: Program, room: int, most: float, piece: tuple[int, int, np.random.SeedSequence]) -> Paths:
