@@ -49,4 +49,4 @@ def test_checking_finds_instant_moves_that_never_settle_without_evidence(bystand
 def test_a_model_too_large_is_refused_with_its_size():
     network = Network({f"U{i}": unit(f"1 + count(U{(i + 1) % 60} == down)") for i in range(60)})
     with pytest.raises(sojourn.ComputationError, match=r"1\.2e\+18 joint states would need .* of memory"):
-        network.given().probability("U0 == up", at=1)
+        network.given(engine="exact").probability("U0 == up", at=1)

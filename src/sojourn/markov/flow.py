@@ -52,9 +52,11 @@ class Flow(Generic[M]):
 
     def advance(self, vector: M, duration: float, backward: bool = False) -> M:
         """The vector `duration` later, or with `backward` that much earlier."""
+        if not duration:
+            return vector if self.generator.allowed is None else vector.times(self.generator.allowed)
         if (latest := self._latest.get(backward)) and latest[0] is vector and latest[1] == duration:
             return latest[2]
-        if duration and self.prefers_ladder(duration):
+        if self.prefers_ladder(duration):
             result = self.rows(vector, np.array([duration]), backward)[0]
         elif self.prefers_leap(duration / self.method.pieces):
             result = self._by_leaps(vector, duration, backward)
@@ -65,7 +67,7 @@ class Flow(Generic[M]):
         elif result.slack and result.slack < EPS * self.generator.gather(result.values).min(initial=np.inf):
             # Every state has since gained far more than was lost, so the loss need not be carried on.
             result = self.number(result.values, result.exponent, result.error + EPS)
-        if duration and self.count <= MAX_REMEMBERED_STATES:  # Queries often share their time.
+        if self.count <= MAX_REMEMBERED_STATES:  # Queries often share their time.
             self._latest[backward] = vector, duration, result
         return result
 

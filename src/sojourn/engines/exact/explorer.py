@@ -13,11 +13,13 @@ from sojourn.engines.exact.tape import UNIT, Lookup, Tape
 from sojourn.engines.exact.vanishing import Links
 from sojourn.evidence.actions import Effect
 from sojourn.model import rules
+from sojourn.model.checks import combinations
 from sojourn.model.derivatives import rule_slopes
 from sojourn.model.expressions import Array, Columns, Expression, Parameters, Values
 from sojourn.model.nodes import Model, Node, Rule, mentioned
 
 BATCH_BYTES = 2**20
+SMALL_BATCH = 256
 BYTES_PER_STATE = 300
 BYTES_PER_LINK = 80
 WORTH_MERGING = 200
@@ -104,6 +106,8 @@ class Explorer:
         for name, node in model.nodes.items():
             for source, target in node.rates:
                 self.targets[name][source].append(target)
+        self.always: dict[tuple[str, int, int], bool] = {}
+        """Whether a node's jump is possible whatever its parents are."""
         self.timed: list[Links] = []
         self.instant: list[Links] = []
         self.acted: dict[Effect, list[Links]] = {effect: [] for effect in effects}
@@ -133,9 +137,19 @@ class Explorer:
             self.acted[effect] += map(self._links, self._acted(effect, states))
         if self.stop is not None:
             states = states.where(~self._stopped(states))
+        # A small batch costs mostly calls, so there the nodes that redraw the same others go on together.
+        is_small, pending = states.origins.size <= SMALL_BATCH, defaultdict[tuple[str, ...], list[Paths]](list)
         for name, node in self.model.nodes.items():
-            if jumps := list(self._jumps(node, states)):
-                self.timed.append(self._links(self._drawn(_together(jumps), self.model.redraws[name])))
+            pending[tuple(self.model.redraws.get(name, ()))] += self._jumps(node, states)
+            if not is_small:
+                self._land(pending)
+        self._land(pending)
+
+    def _land(self, pending: dict[tuple[str, ...], list[Paths]]) -> None:
+        for redrawn, jumps in pending.items():
+            if jumps:
+                self.timed.append(self._links(self._drawn(_together(jumps), redrawn)))
+        pending.clear()
 
     def _stopped(self, states: Paths) -> Array:
         return np.broadcast_to(self.stop is not None and self.stop.evaluate(self.columns(states), {}), len(states.rows))
@@ -175,9 +189,15 @@ class Explorer:
             here = states.where(column == source) if source in self.targets[node.name] else states
             for target in self.targets[node.name].get(source, ()):
                 pair_rules = node.rates[source, target]
-                paths = here.where(
-                    np.broadcast_to(rules.possible(pair_rules, self.columns(here))[0], here.origins.shape)
-                )
+                if (node.name, source, target) not in self.always:
+                    every = combinations(self.model, mentioned(pair_rules), node, source)
+                    surely = every is not None and rules.possible(pair_rules, every)[0].all()
+                    self.always[node.name, source, target] = bool(surely)
+                if self.always[node.name, source, target]:
+                    paths = here._replace(rows=here.rows.copy())
+                else:
+                    possible = rules.possible(pair_rules, self.columns(here))[0]
+                    paths = here.where(np.broadcast_to(possible, here.origins.shape))
                 if paths.origins.size:
                     slots = self._lookup(node, (source, target), pair_rules).first_slots(
                         self.columns(paths), paths.origins.size

@@ -48,8 +48,9 @@ class Lookup:
         for name, size in self.sizes.items():
             codes = codes * size + columns[name]
         if (unseen := np.flatnonzero(self.known[codes] < 0)).size:
-            new, examples = np.unique(codes[unseen], return_index=True)
-            self.known[new] = self._new(columns, unseen[examples])
+            self.known[codes[unseen]] = unseen  # Of the states with one code, one is left standing.
+            examples = unseen[self.known[codes[unseen]] == unseen]
+            self.known[codes[examples]] = self._new(columns, examples)
         return self.known[codes]
 
     def fill(self, values: Array, parameters: Parameters) -> None:
