@@ -30,14 +30,15 @@ class Anderson:
         newest = np.subtract(change, last_change, out=self.changes[slot])
         np.add(change, last_leap, out=self.moves[slot])
         # The newest difference's products with the others follow from those of the two changes, which saves a pass.
-        products = self.changes[:used] @ change
+        # Not by BLAS, whose idle threads would spin on the cores that the sweeps need.
+        products = np.einsum("ki,i", self.changes[:used], change)
         self.gram[slot, :used] = self.gram[:used, slot] = products - overlaps[:used]
-        self.gram[slot, slot] = newest @ newest
+        self.gram[slot, slot] = np.einsum("i,i", newest, newest)
         overlaps[:used] = products
 
         sizes = np.sqrt(self.gram.diagonal()[:used]) + 1e-150
         normal = self.gram[:used, :used] / np.outer(sizes, sizes) + 1e-12 * np.eye(used)
-        leap = (-np.linalg.solve(normal, products / sizes) / sizes) @ self.moves[:used]
+        leap = np.einsum("k,ki", -np.linalg.solve(normal, products / sizes) / sizes, self.moves[:used])
         if (longest := max(leap.max(), -leap.min())) > MAX_LEAP:
             leap *= MAX_LEAP / longest
         self.previous = change, leap, overlaps
