@@ -152,6 +152,13 @@ def test_no_rate_parameter_takes_the_number_that_means_an_expression(tmp_path):
     assert waiting.value == pytest.approx(1 / sum(rates.values()), rel=1e-12)
 
 
+def test_the_time_unit_is_kept_and_convert_names_what_is_not(tmp_path):
+    sojourn.example("valve").save(source := tmp_path / "valve.yaml")
+    done = CliRunner().invoke(main, ["convert", str(source), str(tmp_path / "valve.PNPRO")])
+    assert "without rewards" in done.output
+    assert sojourn.load(tmp_path / "valve.PNPRO").time_unit == sojourn.load(source).time_unit != ""
+
+
 def awkward():
     rules = [{"from": "a&b", "to": "<c>", "rate": "Min"}]
     nodes = {name: {"states": ["a&b", "<c>"], "rates": rules} for name in ("Größe", "Grosse", '1 "x"\\\n|', "Min")}

@@ -267,9 +267,8 @@ def test_what_needs_a_network_says_so(tmp_path):
     for attempt in (
         lambda: net.given(engine="simulation"),
         lambda: net.save(tmp_path / "queue.sm"),
-        lambda: net.given().mean("Queue", at=1, sensitivity="entries"),
     ):
         with pytest.raises(sojourn.InputError, match="the model is a Petri net"):
             attempt()
-    with pytest.raises(sojourn.InputError, match="K is a number of tokens"):
+    with pytest.raises(sojourn.InputError, match="K is a count"):
         net.given().mean("Queue", at=1, sensitivity=["K"])

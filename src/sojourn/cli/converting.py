@@ -28,7 +28,9 @@ def converted(source: Path, target: Path, net: bool, settings: Sequence[str]) ->
     values = {name.strip(): value for name, _, value in (setting.rpartition("=") for setting in settings)}
     network = study.network.with_parameters(values)  # type: ignore[arg-type]
     if suffix in NET_FILES or (net and suffix not in STUDY_FILES):
-        return network.petri_net().save(target)
+        unheld = ["rewards", "evidence", "actions", "queries", *["time_unit"] * (suffix == ".pnml")]
+        left_out = ", ".join(key for key in unheld if suffix in NET_FILES and key in study.to_dict())
+        return network.petri_net().save(target) + [f"the file holds the net alone, without {left_out}"] * bool(left_out)
     if net:
         sojourn.Network(**network.petri_net().to_dict()).save(target)
     elif suffix in STUDY_FILES and not peers.writer(target):

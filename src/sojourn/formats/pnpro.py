@@ -30,6 +30,7 @@ ARC_KINDS: dict[str, Kind] = dict(zip(("INPUT", "OUTPUT", "INHIBITOR"), KINDS, s
 HALF_WIDTHS = {"place": 1.0, "EXP": 0.45, "IMM": 0.15}
 """The file gives a node's top left corner."""
 NOT_FLUID = "this is a fluid net, and only places with whole tokens are read"
+TIME_UNIT = "time unit: "
 MAX_DERIVED_TERMS = 1000
 
 
@@ -90,7 +91,10 @@ class _Reader:
             for name, element in (places | transitions).items()
         }
         layout, source = Layout(centres, bends), Place(self.page.place.file)
-        return Net(marking, read, parameters, self.page.get("name"), layout=layout, source=source)
+        units = (
+            box.text.removeprefix(TIME_UNIT) for box in self.page.all("text-box") if box.text.startswith(TIME_UNIT)
+        )
+        return Net(marking, read, parameters, self.page.get("name"), next(units, ""), layout=layout, source=source)
 
     def parameters(self) -> dict[str, float | None]:
         constants = self.named["constant"]
@@ -201,7 +205,7 @@ def _nodes(net: Net, wholes: set[str]) -> Iterator[str]:
         else:
             servers = "Infinite" if t.servers == INFINITE else _spelled(t.servers, t.name, t.source, wholes)
             yield tag("transition", **corner(t.name, "EXP"), type="EXP", delay=rate, nservers=servers, **guard)
-    for row, line in enumerate(legend_lines(net)):
+    for row, line in enumerate([TIME_UNIT + net.time_unit] * bool(net.time_unit) + legend_lines(net)):
         box = {"x": 16.0, "y": bottom + 2.5 * row, "width": 2 + len(line) / 2, "height": 2.0}
         yield tag("text-box", escaped(line), name=f"__textBox{row}", **box)
 

@@ -31,13 +31,8 @@ class GspnEngine(ExactEngine):
             problem = problem._replace(spaces=_through_nets.setdefault(problem.spaces, NetSpaces(model)))
         super().__init__(problem, options)
         self.name = "gspn" if options.engine == "auto" else options.engine
-        self.whole_numbers = set(problem.definition.scope.parameters).difference(problem.definition.scope.continuous)
 
     def answer(self, query: Query) -> Reply:
-        if isinstance(self.model, NetModel) and (counts := self.whole_numbers.intersection(query.sensitivity)):
-            raise InputError.at(
-                query.place, f"{min(counts)} is a number of tokens or servers, with no derivative; vary it with 'set'"
-            )
         model, states = self.model, self.counts_of(query)
         if states:
             self.model = replace(
