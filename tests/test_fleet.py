@@ -165,6 +165,21 @@ def test_units_that_no_batch_takes_and_bad_units_leave_the_others_alone():
     assert "the rate is inf" in answers.fault["overloaded"]
 
 
+@pytest.mark.parametrize("representation", ["auto", "dense"])
+def test_a_what_if_replaces_a_covariate_throughout(representation):
+    query, table = {"probability": "A == down", "at": 9}, records(5, seed=3)
+    what_if = sojourn.Study({**MODEL, "queries": {"q": query | {"set": {"load": 2}}}})
+    expected = run_fleet(sojourn.Study({**MODEL, "queries": {"q": query}}), table.assign(load=2)).value.to_numpy()
+    assert run_fleet(what_if, table, representation=representation).value.to_numpy() == pytest.approx(expected)
+
+
+def test_units_may_start_as_seen():
+    study = sojourn.Study({**MODEL, "queries": {"q": {"probability": "B == worn", "at": 0}}})
+    table = pd.DataFrame({"id": [1], "time": 0, "B": "worn"})
+    assert run_fleet(study, table).fault[0].endswith("--start seen")
+    assert run_fleet(study, table, start="seen").value[0] == 1
+
+
 def test_a_long_file_in_any_order_is_answered_piece_by_piece(tmp_path, monkeypatch):
     study, table = sojourn.Study({**MODEL, "queries": {"fit": {"log_likelihood": True}}}), records(60, seed=5)
     whole = run_fleet(study, table)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -17,6 +17,7 @@ from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.engines.batch.batch import Crowded, Solved, batch_of
 from sojourn.engines.batch.measures import measure_all
+from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
 from sojourn.evidence.actions import in_order
@@ -140,16 +141,12 @@ class _Piece:
     def _batched(self, units: Array) -> None:
         problem, tolerance = self.belief._problem, self.belief._options.tolerance
         histories = self.histories.only(np.isin(np.arange(len(self.histories.names)), units))
-        queries = {
-            name: query
-            for name, query in self.queries.items()
-            if not query.sensitivity and query.settings.keys().isdisjoint(histories.covariates.names)
-        }
+        queries = {name: query for name, query in self.queries.items() if not query.sensitivity}
         for settings in dict.fromkeys(query.settings for query in queries.values()):
             alike = {name: query.measure for name, query in queries.items() if query.settings == settings}
             parameters = problem.definition.parameters.replacing(settings)
             asked = frozenset[str]().union(*(measure.nodes for measure in alike.values()))
-            if not (batch := batch_of(problem, histories, parameters, asked)):
+            if not (batch := batch_of(problem, histories.without(settings), parameters, asked)):
                 continue
             solved = Solved(batch, parameters)
             for name, measure in alike.items():
@@ -160,18 +157,22 @@ class _Piece:
                     self.value[where], self.error[where], self.engine[where] = result.value[good], result.error[good], 1
 
     def _alone(self, unit: int) -> None:
-        belief = None
+        @cache
+        def belief(overridden: frozenset[str]) -> Belief:
+            problem = unit_problem(self.belief._problem, self.histories.without(overridden), unit)
+            return Belief(problem, "", self.belief._options)
+
         for name, query in self.queries.items():
             if self.engine[where := (unit, self.columns[name])].all():
                 continue
             try:
-                problem = (
-                    unit_problem(self.belief._problem, self.histories, unit) if belief is None else belief._problem
-                )
-                belief = belief or Belief(problem, "", self.belief._options)
-                answer = belief._answer(_later(query, float(self.offsets[unit])))
+                overridden = frozenset(query.settings).intersection(self.histories.covariates.names)
+                answer = belief(overridden)._answer(_later(query, float(self.offsets[unit])))
             except (InputError, ComputationError) as error:
-                self._blame(unit, where[1], blamed(error, self.histories, unit))
+                fault = blamed(error, self.histories, unit)
+                remedy = ". If units begin in different states, say --start seen"
+                at_once = isinstance(error, Impossible) and error.time == 0
+                self._blame(unit, where[1], replace(fault, message=fault.message + remedy * at_once))
                 continue
             self.value[where] = np.ravel([answer.value, *answer.gradient.values()])
             self.error[where] = np.ravel([answer.error, *answer.gradient_error.values()])

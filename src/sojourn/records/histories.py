@@ -1,6 +1,6 @@
 """The records of many units, in columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -74,6 +74,15 @@ class Histories:
             last=self.last[units],
             faults={int(number[unit]): fault for unit, fault in self.faults.items() if units[unit]},
         )
+
+    def without(self, parameters: Collection[str]) -> "Histories":
+        """For a what-if, whose values hold throughout in place of those covariates."""
+        names, unit, time, values = self.covariates
+        kept = [i for i, name in enumerate(names) if name not in parameters]
+        if len(kept) == len(names):
+            return self
+        rest = Covariates(tuple(names[i] for i in kept), unit, time, values[:, kept])
+        return replace(self, covariates=rest if kept else rest.where(slice(0)))
 
     @property
     def labels(self) -> "Histories":
