@@ -14,7 +14,7 @@ from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.protocol import Reply
 from sojourn.errors import InputError, listed
-from sojourn.evidence.actions import Action
+from sojourn.evidence.actions import Action, released
 from sojourn.evidence.observations import Observation
 from sojourn.model.entries import Entries
 from sojourn.model.expressions import Values
@@ -48,8 +48,8 @@ class Questions:
     def _reply(self, query: Query) -> Reply:
         raise NotImplementedError
 
-    def _about(self, definition: Definition) -> "Questions":
-        """The same evidence and options, on another model with the same nodes and states."""
+    def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> "Questions":
+        """The same evidence and options, on another model with the same nodes and states, or with other actions."""
         raise NotImplementedError
 
     def probability(
@@ -145,6 +145,13 @@ class Questions:
         return self._answer(read)
 
     def _answer(self, query: Query) -> Answer:
+        covariates = {name for _, effect in self._actions if effect.covariate for name in effect.settings}
+        if covariates.intersection([*query.settings, *query.sensitivity]):
+            actions, settings = released(self._actions, query.settings, query.sensitivity)
+            return self._about(self._definition, actions)._labelled(replace(query, settings=settings))
+        return self._labelled(query)
+
+    def _labelled(self, query: Query) -> Answer:
         query, left_out = self._differentiable(query)
         values = dict(self._definition.parameters.replacing(query.settings)) if query.sensitivity else {}
         with progress.shown():

@@ -1,6 +1,6 @@
 """A network under evidence, all at once or as it arrives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from sojourn import memory, progress
@@ -14,6 +14,7 @@ from sojourn.engines.exact.online import OnlineEngine
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.gspn.engine import OnlineGspnEngine
 from sojourn.engines.protocol import Options, Problem, Reply
+from sojourn.evidence.actions import Action
 from sojourn.model.reading import Definition
 from sojourn.petri.model import NetModel
 from sojourn.queries.plans import Plan
@@ -53,8 +54,8 @@ class Belief(Questions):
         with memory.capped(self._options.memory):
             return self._engine.answer(query)
 
-    def _about(self, definition: Definition) -> "Belief":
-        problem = self._problem._replace(definition=definition, spaces=Spaces(definition.model))
+    def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> "Belief":
+        problem = Problem(definition, Spaces(definition.model), self._observations, actions or self._actions)
         return Belief(problem, self._time_unit, self._options)
 
     def __repr__(self) -> str:
@@ -97,10 +98,10 @@ class Monitor(Questions, Recorder):
     def _reply(self, query: Query) -> Reply:
         return self._about(self._definition)._reply(query) if query.sensitivity else self._engine.answer(query)
 
-    def _about(self, definition: Definition) -> Belief:
+    def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> Belief:
         """Derivatives go back over the whole history, so following it online saves them nothing."""
         spaces = self._engine.spaces if definition is self._definition else Spaces(definition.model)
-        problem = Problem(definition, spaces, list(self._observations), list(self._actions))
+        problem = Problem(definition, spaces, list(self._observations), list(actions or self._actions))
         return Belief(problem, self._time_unit, self._engine.options)
 
     def __repr__(self) -> str:

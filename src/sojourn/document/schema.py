@@ -129,6 +129,7 @@ ACTION = Record(
         "do": _about("Delayed nodes, and the states that they are put in.", _named(NAME)),
         "when": WHEN,
         "set": _about("Parameter values from then on.", _named(NUMBER)),
+        "covariate": _about("Marks recorded values, which a what-if replaces.", {"enum": [True, "true", "True"]}),
     },
     ("at",),
 )

@@ -23,6 +23,8 @@ class Effect:
     when: Expression
     settings: Values
     place: Place = field(compare=False)
+    covariate: bool = False
+    """Whether the settings are a unit's recorded values, which a what-if replaces."""
 
     def restricted_to(self, names: Collection[str]) -> "Effect":
         do = tuple((node, state) for node, state in self.do if node in names)
@@ -71,7 +73,10 @@ def read_actions(model: Model, scope: Scope, item: Item) -> list[Action]:
         lambda: scope.settings(fields.get("set")),
     )
     renewed = tuple((clock, 0) for node, _ in do for clock in model.nodes[node].clocks)  # As good as new.
-    effect = Effect(do + renewed, when, Values(settings), item.place)
+    covariate = "covariate" in fields and fields["covariate"].choice("value", ("true", "True")) != ""
+    if covariate:
+        item.forbid(fields, ["do"], "does not go with 'covariate'; give it an action of its own")
+    effect = Effect(do + renewed, when, Values(settings), item.place, covariate)
     return [Action(time, effect) for time in np.unique(times).tolist()]
 
 
@@ -84,6 +89,21 @@ def restricted(actions: Sequence[Action], nodes: Collection[str]) -> list[Action
     """What the actions do to these nodes and to the parameters."""
     effects = {effect: effect.restricted_to(nodes) for effect in {action.effect for action in actions}}
     return [Action(time, effects[effect]) for time, effect in actions if effects[effect].do or effect.settings]
+
+
+def released(actions: Sequence[Action], what_if: Values, varied: Collection[str]) -> tuple[list[Action], Values]:
+    """The actions and settings with which a query has control of the covariates that it names.
+
+    A what-if holds throughout. A derivative is by the covariate's first value, which therefore becomes a setting.
+    """
+    kept, first = [], dict[str, float]()
+    for time, effect in actions:
+        if effect.covariate:
+            first |= {name: value for name, value in effect.settings.items() if time == 0 and name in varied}
+            taken = {*what_if, *(varied if time == 0 else ())}
+            effect = replace(effect, settings=Values({k: v for k, v in effect.settings.items() if k not in taken}))
+        kept.append(Action(time, effect))
+    return kept, Values(first | dict(what_if))
 
 
 def check_settings(model: Model, parameters: Values, actions: Sequence[Action], faults: Faults) -> None:

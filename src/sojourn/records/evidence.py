@@ -54,5 +54,5 @@ def evidence_of(
                 table.whole, f"{listed(sorted(drawn))} also decides the state at time 0; give it under 'set', not here"
             )
         first = {name: repr(value) for name, value in zip(covariates.names, covariates.values[0].tolist(), strict=True)}
-        actions.insert(0, Item({"at": "0", "set": first}, item.faults, table.file))
+        actions.insert(0, Item({"at": "0", "set": first, "covariate": "true"}, item.faults, table.file))
     return evidence, actions

@@ -111,7 +111,8 @@ class Histories:
             when = {"during": [repr(time), repr(until)]} if fact.lasting else {"at": repr(time)}
             add(result.actions if isinstance(seen, Effect) else result.evidence, entry | when, row)
         for time, values in zip(own.time.tolist()[1:], settings[1:], strict=True):
-            add(result.actions, {"at": repr(time), "set": {name: repr(value) for name, value in values.items()}}, -1)
+            recorded = {name: repr(value) for name, value in values.items()}
+            add(result.actions, {"at": repr(time), "set": recorded, "covariate": "true"}, -1)
         return result
 
     def _rows(self, unit: int) -> Iterator[tuple[float, float, Fact, int]]:
