@@ -23,8 +23,8 @@ LONG_TRY = 3e8
 
 Judge = Callable[[Found], Array]
 """Gives each column's shortfall, in place of the tolerance."""
-Rescue = Callable[[Measure, float, int], Found | None]
-"""Finds one number another way, if that takes less than this work. It is told how many are as hard."""
+Rescue = Callable[[Measure, float], Found | None]
+"""Finds one number another way, if that takes less than this work."""
 
 
 class Sampler(Protocol):
@@ -36,6 +36,15 @@ class Sampler(Protocol):
         """Why the errors cannot be trusted yet, if so."""
 
     def diagnostics(self) -> dict[str, float]: ...
+
+
+class Focus(Protocol):
+    """A sampler that is quicker for attending to fewer columns. The others then keep the values that they have."""
+
+    def doubtful(self) -> Array:
+        """The columns whose errors cannot be trusted yet."""
+
+    def narrow(self, columns: Array, measures: Sequence[Measure]) -> None: ...
 
 
 class Unmet(ComputationError):
@@ -56,6 +65,7 @@ def converged(
     budget: Budget,
     judge: Judge | None = None,
     rescue: Rescue | None = None,
+    focus: Focus | None = None,
 ) -> list[Found]:
     widths = [width(setting.model, measure) for measure in measures]
     bounds = np.cumsum([0, *widths])
@@ -84,7 +94,7 @@ def converged(
         if rescue and not judge and hard.size and tally.work > FAIR_TRY and not doubt and not budget.is_spent:
             for column in hard:
                 position, within = locate(column)
-                if rescued := rescue(single(setting.model, measures[position], within), costs[column], hard.size):
+                if rescued := rescue(single(setting.model, measures[position], within), costs[column]):
                     settled[:, column], notes[position] = np.ravel(rescued[:3]), rescued.diagnostics
                 tried[column] = True
             continue
@@ -101,7 +111,12 @@ def converged(
             error = Unmet(_hopeless(found, worst, tally, costs[worst]))
             error.position = locate(worst).position
             raise error
-        sampler.extend(max(growth(shortfall[worst]), 1.0 if doubt else 0.0))
+        needed = shortfall[worst]
+        if focus and not judge and (wanted := ~known & ((shortfall > 1) | focus.doubtful())).any():
+            settled[:, ~wanted] = np.array(found[:3])[:, ~wanted]
+            focus.narrow(wanted, [measures[i] for i in {locate(column).position for column in np.flatnonzero(wanted)}])
+            needed = min(needed, max(1.2, np.median(shortfall[wanted])))
+        sampler.extend(max(growth(needed), 0.5 if doubt else 0.0))
 
 
 def _found(tally: Tally, setting: Setting, measures: Sequence[Measure], bounds: Array) -> Found:

@@ -27,12 +27,11 @@ from sojourn.model.expressions import Array
 from sojourn.queries.questions import LogLikelihood, Mean, Measure, Query
 
 CHAINS = 64
-FIRST_SWEEPS = 16
+FIRST_SWEEPS, FEWEST_SWEEPS = 16, 64
 BURN_IN = 0.15
 """The most of each chain that is dropped from its start."""
 R_HAT = 1.02
 WORK_PER_PASS = 2e6
-MOST_ALONE = 50
 VISITS = 16
 """A block far from the query is still redrawn about this often in all the sweeps so far."""
 
@@ -62,14 +61,7 @@ class GibbsEngine(SamplingEngine):
         chains = Chains(setting, budget)
         fitted = fitted_weights(setting, budget, partial(chains.asked, []))
         chains.asked(measures, fitted)
-
-        def alone(measure: Measure, limit: float, rivals: int) -> Found | None:
-            """A number that needs many more sweeps than the others gets sweeps that attend to it alone."""
-            if rivals > MOST_ALONE or 1.5 * rivals * chains.share(measure.nodes) > 1:
-                return None
-            return converged(chains.branch().asked([measure], fitted), setting, [measure], budget)[0]
-
-        return converged(chains, setting, measures, budget, judge, alone) if measures else []
+        return converged(chains, setting, measures, budget, judge, focus=chains) if measures else []
 
 
 class Chains:
@@ -80,13 +72,6 @@ class Chains:
     def __init__(self, setting: Setting, budget: Budget) -> None:
         self.setting, self.budget = setting, budget
         self.chains: list[Chain] = []
-        self.inherited = 0
-        """Sweeps that the chains had made before they came here."""
-
-    def branch(self) -> "Chains":
-        other = Chains(self.setting, self.budget)
-        other.chains, other.inherited = self.chains, self._sweeps
-        return other
 
     def asked(self, measures: Sequence[Measure], fitted: Fitted) -> "Chains":
         assembler, horizon = Assembler(self.setting, fitted), self.setting.script.horizon
@@ -106,8 +91,7 @@ class Chains:
         arrays = (np.array(sorted(part), np.int32) for part in (np.ones(blocks.size), needed, marked, reading))
         plan = Schedule(blocks, lists, *arrays, int((ops["time"] <= horizon).sum()), goes_on)  # type: ignore[call-arg]
         self.sweeper = Sweeper(program, plan, horizon, memory=memory.allowance())
-        asked = frozenset[str]().union(*(measure.nodes for measure in measures))
-        self._distances = self._distances_from(asked | {step.node for step in self.setting.script.uncertain})
+        self.narrow(np.ones(program.columns - program.uncertain, bool), measures)
         self._passes: list[Tally] = []
         self._sweeps = 0
         if not self.chains:
@@ -153,13 +137,16 @@ class Chains:
             frontier = set[int]().union(*(self._blankets[i] | self._members[i] for i in new))
         return distances
 
-    def share(self, names: frozenset[str]) -> float:
-        """What a sweep for these nodes would cost, over one for all that is asked."""
-        return float(np.sum(1 / _periods(self._distances_from(names))) / np.sum(1 / _periods(self._distances)))
+    def narrow(self, columns: Array, measures: Sequence[Measure]) -> None:
+        """From now on, attend to these columns alone, which belong to these measures."""
+        uncertain = self.setting.script.uncertain
+        names = frozenset(step.node for step in uncertain).union(*(measure.nodes for measure in measures))
+        self._distances = self._distances_from(names)
+        self._wanted = np.concatenate([np.ones(self.setting.stated.size, bool), columns])
 
     def _pass(self, count: int) -> bool:
         """Returns whether it was made in time."""
-        longest = 2 ** int(math.log2(max(1, (self.inherited + self._sweeps + count) // VISITS)))
+        longest = 2 ** int(math.log2(max(1, (self._sweeps + count) // VISITS)))
         periods = np.minimum(_periods(self._distances), longest).astype(np.int32)
         order, plan = np.argsort(periods, kind="stable"), self.sweeper.plan
         plan = plan._replace(blocks=plan.blocks[order], periods=periods[order])
@@ -193,26 +180,31 @@ class Chains:
             del self._passes[0]
         self.tally = Tally.joined(self._passes, fused=True)
 
+    def _r_hats(self) -> Array:
+        """The root of all the variance over that within the chains, for each column that is still wanted."""
+        total, between = self.tally.variances, self.tally.means.var(axis=0)
+        varies = (self.tally.lowest < self.tally.highest) & (total > 0) & self._wanted
+        within = np.maximum(total - between, 1e-12 * total)
+        return np.sqrt(np.divide(total, within, out=np.ones(total.size), where=varies))
+
     @property
     def r_hat(self) -> float:
-        """The worst of the columns': the root of all the variance over that within the chains."""
-        total, between = self.tally.variances, self.tally.means.var(axis=0)
-        varies = (self.tally.lowest < self.tally.highest) & (total > 0)
-        within = np.maximum(total - between, 1e-12 * total)
-        return math.sqrt((total[varies] / within[varies]).max(initial=1.0))
+        return float(self._r_hats().max(initial=1.0))
+
+    def doubtful(self) -> Array:
+        high, count = self._r_hats() > R_HAT, self.setting.stated.size
+        return high[count:] | high[:count].any() | (self._sweeps <= FEWEST_SWEEPS)
 
     def doubt(self) -> str:
-        if self.r_hat <= R_HAT and self._sweeps > 4 * FIRST_SWEEPS:
-            return ""
         if self.r_hat <= R_HAT:
-            return NO_TIME
+            return "" if self._sweeps > FEWEST_SWEEPS else NO_TIME
         return (
             f"the chains have not agreed after {self._sweeps:,} sweeps each: R-hat is {self.r_hat:.3g}, and should be "
             f"below {R_HAT}. Allow more time with a time limit, or try engine: simulation or engine: isolation"
         )
 
     def diagnostics(self) -> dict[str, float]:
-        worth = self.tally.effective_sizes(self.setting.stated).min(initial=self.tally.paths)
+        worth = self.tally.effective_sizes(self.setting.stated)[self._wanted].min(initial=self.tally.paths)
         return {"sweeps": self._sweeps * len(self.chains), "effective_samples": round(worth), "r_hat": self.r_hat}
 
 

@@ -103,7 +103,7 @@ class Aimer:
         self.steering, self.base = steering, base
         self.setting, self.budget = steering.setting, steering.budget
 
-    def __call__(self, goal: Measure, limit: float = math.inf, rivals: int = 1) -> Found | None:
+    def __call__(self, goal: Measure, limit: float = math.inf) -> Found | None:
         """None if aiming does not find it, or would take more work than `limit`."""
         if (aims := aims_of(self.setting, goal)) is None:
             return None

@@ -123,9 +123,10 @@ class Tally(NamedTuple):
         return np.maximum(self.squares - self.mean**2, 0.0)
 
     def effective_sizes(self, stated: Array) -> Array:
-        """For each column that varies, the independent draws that would give its standard error."""
-        error, variances = self.estimate(stated)[1][stated.size :], self.variances[stated.size :]
-        return variances[error > 0] / error[error > 0] ** 2
+        """For each column, the independent draws that would give its standard error; infinite if it does not vary."""
+        error = self.estimate(stated)[1]
+        error[: stated.size] = 0.0
+        return np.divide(self.variances, error**2, out=np.full(error.size, np.inf), where=error > 0)
 
 
 def shares_of(log_weights: Array) -> Array:
