@@ -88,8 +88,10 @@ class Chains:
         reading = np.flatnonzero(
             ((ops["kind"] >= layout.RESET) | (ops["kind"] == layout.RELEASE)) & (ops["time"] <= horizon)
         )
-        arrays = (np.array(sorted(part), np.int32) for part in (np.ones(blocks.size), needed, marked, reading))
-        plan = Schedule(blocks, lists, *arrays, int((ops["time"] <= horizon).sum()), goes_on)  # type: ignore[call-arg]
+        periods, nodes, cells, steps = (
+            np.array(sorted(part), np.int32) for part in ([1] * blocks.size, needed, marked, reading.tolist())
+        )
+        plan = Schedule(blocks, lists, periods, nodes, cells, steps, int((ops["time"] <= horizon).sum()), goes_on)
         self.sweeper = Sweeper(program, plan, horizon, memory=memory.allowance())
         self.narrow(np.ones(program.columns - program.uncertain, bool), measures)
         self._passes: list[Tally] = []
