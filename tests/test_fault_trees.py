@@ -223,3 +223,25 @@ def test_a_diagnosis_by_parts_is_that_of_the_whole(load, seen, monkeypatch):
     for name, table in whole.tables.items():
         for column in set(table.columns[1:]) - {"up"}:
             assert split[name][column] == pytest.approx(table[column], rel=1e-7), (name, column)
+
+
+def test_a_child_that_must_be_down_has_no_remaining_life(load):
+    tree = load(
+        "toplevel T; T and G X; X lambda=1; G or "
+        + " ".join("ABCDEFHIJK")
+        + ";"
+        + "".join(f"{event} lambda=0.1;" for event in "ABCDEFHIJK")
+    )
+    diagnosis = by_parts.DiagnosisByParts(tree._tree, tree.network, Evidence().at(1, T="down"), {})
+    assert diagnosis.remaining_life(None).rows == []
+
+
+def test_a_quantile_of_zero_over_independent_parts_has_no_slope(load):
+    tree = load(f"toplevel T; T or {' '.join('ABCDEFHIJ')};" + "".join(f"{e} lambda=1 prob=0.5;" for e in "ABCDEFHIJ"))
+    answer = tree.network.given().time_until("T == down", quantiles=[0.5], sensitivity=["lambda_A"])
+    assert (answer.value.tolist(), answer.gradient["lambda_A"].tolist()) == ([0], [0])
+
+
+def test_a_plan_gives_the_rates_of_a_closed_form(load):
+    tree = load(f"toplevel T; T or {' '.join('ABCDEFHIJ')};" + "".join(f"{e} lambda=1 repair=5;" for e in "ABCDEFHIJ"))
+    assert "rates from 1 to 5; a closed form" in str(tree.network.given().explain({"probability": "T == up", "at": 1}))

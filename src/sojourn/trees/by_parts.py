@@ -24,7 +24,7 @@ from sojourn.engines.exact.totals import integrated
 from sojourn.engines.exact.variables import Solved, Solvers
 from sojourn.evidence.observations import Interval, Observation, Point, Transition, Window
 from sojourn.formats.galileo import Tree
-from sojourn.formats.galileo_nodes import is_down
+from sojourn.formats.galileo_nodes import is_down, is_up
 from sojourn.model.expressions import Array, Expression
 from sojourn.model.symbolic import in_state
 from sojourn.queries.answers import Answer
@@ -234,7 +234,7 @@ class DiagnosisByParts(Diagnosis):
         """A child that shares nothing with its siblings learns only from its own evidence, given that it is up."""
         top, home = self.tree.top, self.parts.split.homes
         siblings = (other for other in self.tree.gates[top].children if other != name)
-        if name == top and self.by < math.inf:
+        if self.by < math.inf and not self.local.probability(f"{is_down(top)} and {is_up(name)}", at=self.now).value:
             return None
         if name != top and not (
             self.parts.lasts(in_state(name, 1)) and all(home[name].isdisjoint(home[o]) for o in siblings)

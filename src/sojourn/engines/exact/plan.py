@@ -15,11 +15,13 @@ from sojourn.engines.exact.space import WAY_OUT
 from sojourn.engines.exact.spaces import searching_at_most
 from sojourn.engines.exact.structure import Nodes
 from sojourn.engines.exact.totals import rate_split
+from sojourn.engines.exact.variables import Lone
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
 from sojourn.markov.factored import Factored
 from sojourn.markov.operators import Operator
 from sojourn.model.expressions import Expression, Values
+from sojourn.model.symbolic import in_state
 from sojourn.queries.plans import Job, Plan
 from sojourn.queries.questions import AtTimes, FirstPassage, MeanWait, Measure, Query, Total, WaitQuantiles
 
@@ -40,15 +42,21 @@ def plan(engine: ExactEngine, query: Query) -> Plan:
     others = [part for part in engine.observed_parts if not part <= nodes]
     try:
         stop = None if split else engine.stop(measure, nodes)
-        jobs = [_closed_form(part) if part in lone else _job(engine, part, parameters, measure, stop) for part in parts]
+        jobs = [
+            _closed_form(engine, part, parameters) if part in lone else _job(engine, part, parameters, measure, stop)
+            for part in parts
+        ]
         jobs += [_job(engine, part, parameters, Measure(), None) for part in others]
     except TooLarge as error:
         return Plan(query.title, "exact", obstacle=str(error))
     return Plan(query.title, "exact", tuple(jobs), len(engine.whole.difference(nodes, *others)))
 
 
-def _closed_form(nodes: Nodes) -> Job:
-    return Job(tuple(nodes), 2, False, math.nan, math.nan, math.nan, "a closed form", 1e-4, 0)
+def _closed_form(engine: ExactEngine, nodes: Nodes, parameters: Values) -> Job:
+    node = engine.model.nodes[min(nodes)]
+    rates = Lone([in_state(node.name, 1)], engine.model, node, parameters).entering
+    slowest = float(rates.min(initial=math.inf, where=rates > 0))
+    return Job(tuple(nodes), 2, False, float(rates.max()), slowest, 0.0, "a closed form", 1e-4, 0)
 
 
 def _job(engine: ExactEngine, nodes: Nodes, parameters: Values, measure: Measure, stop: Expression | None) -> Job:

@@ -35,6 +35,8 @@ class RaceSlopes:
         if isinstance(measure, MeanWait):
             return self._mean()
         table, moving = np.zeros((3, points.size, len(self.names))), answers.value > 0
+        if not moving.any():
+            return table
         waits, errors = answers.value[moving], answers.error[moving]
         here, near = (self._reached(self.race.start + at, by_time=True) for at in (waits, waits + errors))
         pace = here[0, :, -1:]
