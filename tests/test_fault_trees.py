@@ -245,3 +245,20 @@ def test_a_quantile_of_zero_over_independent_parts_has_no_slope(load):
 def test_a_plan_gives_the_rates_of_a_closed_form(load):
     tree = load(f"toplevel T; T or {' '.join('ABCDEFHIJ')};" + "".join(f"{e} lambda=1 repair=5;" for e in "ABCDEFHIJ"))
     assert "rates from 1 to 5; a closed form" in str(tree.network.given().explain({"probability": "T == up", "at": 1}))
+
+
+@pytest.mark.parametrize("times", [1, [1, 0], {"from": 0, "to": 2, "points": 3}])
+def test_a_repair_at_the_last_observation_follows_the_failure_and_precedes_the_life(load, times):
+    tree = load("toplevel T; T or A B; A lambda=1; B lambda=3;")
+    report = tree.diagnose(Evidence().observe("T", at=1, to="down").act(times, do={"A": "up"}))
+    assert report["culprits"]["cause"] == pytest.approx({"A": 0.25, "B": 0.75})
+    assert report["orders"]["probability"] == pytest.approx({"A + T": 0.25, "B + T": 0.75})
+    assert report["remaining_life"]["up"] == pytest.approx({"T": 0.25, "A": 1, "B": 0.25})
+    assert report["remaining_life"]["median"]["T"] == pytest.approx(math.log(2) / 4)
+
+
+def test_a_failure_by_an_action_has_its_place_in_the_order(load):
+    tree = load("toplevel T; T and A B; A lambda=0; B lambda=1;")
+    report = tree.diagnose(Evidence().act(1, do={"A": "down"}).at(2, T="down"))
+    early = math.expm1(-1) / math.expm1(-2)
+    assert report["orders"]["probability"] == pytest.approx({"B > A + T": early, "A > B + T": 1 - early})

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from sojourn.api.belief import Belief
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
+from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.errors import ComputationError
-from sojourn.evidence.times import shown
+from sojourn.evidence.observations import Interval, Window
+from sojourn.evidence.times import read_times, shown
 from sojourn.formats.galileo import DEPENDENCIES, Tree
 from sojourn.formats.galileo_nodes import is_down, is_in, is_up, move, switch
 from sojourn.queries.answers import Answer
@@ -33,13 +36,28 @@ class Diagnosis:
         self.events = sorted((name for name in tree.events if name in bearing), key=self.dependents.__contains__)
         self.down: dict[str, float] = {}
         self.notes: list[str] = []
+        self.acted_now = any(action.time == self.now for action in self.engine.actions)
+
+    @cached_property
+    def as_found(self) -> Evidence:
+        """Without what was done on the last observation: a repair there would wipe out the failure to be explained."""
+        seen_after = any(isinstance(o, Interval | Window) and o.start == self.now for o in self.engine.observations)
+        if seen_after or not self.acted_now:
+            return self.evidence
+        document, actions = self.evidence.to_dict(), []
+        with collecting() as faults:
+            for action in document["actions"]:
+                times = read_times(Item(plain(action["at"]), faults))
+                if earlier := times[times < self.now].tolist():
+                    actions.append(action | {"at": earlier})
+        return Evidence(document["evidence"], actions)
 
     def top_down(self, times: list[float]) -> Answer:
         return self.belief.probability(is_down(self.tree.top), at=times)
 
     def verdicts(self) -> Iterator[tuple[str, float, float]]:
         """Each event, with the probabilities that it took the top down and that it is down."""
-        belief = self.recording(verdicts=True).given(self.evidence, **self.options)
+        belief = self.recording(verdicts=True).given(self.as_found, **self.options)
         for event in self.events:
             answer = belief.distribution([event, self.name(event, "verdict")], at=self.now)
             self._note(answer)
@@ -50,8 +68,9 @@ class Diagnosis:
 
     def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
         """The probability that the element is up; and if so, its mean life, quantiles, and failing by `ends`."""
-        if any(observation.is_uncertain for observation in self.engine.observations):
-            return self.life_if_up(self.belief, name, ends)  # One more observation would refit Jeffrey's weights.
+        # One more observation would come before the actions at its time, and would refit Jeffrey's weights.
+        if self.acted_now or any(observation.is_uncertain for observation in self.engine.observations):
+            return self.life_if_up(self.belief, name, ends)
         if not (up := self.belief.probability(is_up(name), at=self.now).value):
             return None
         belief = self.network.given(self.evidence.at(self.now, {name: "up"}), **self.options)

@@ -37,7 +37,7 @@ MAX_UNFOLDED = 20_000
 MAX_COST = 30.0
 
 History = tuple[tuple[str, ...], ...]
-"""For each jump that took any down, the elements that it did."""
+"""For each jump or action that took any down, the elements that it did."""
 
 
 def histories(
@@ -81,9 +81,9 @@ class _Unfolded(Space):
         packed = np.packbits(np.stack([base.columns[name] for name in costs], axis=1), axis=1, bitorder="little")
         self.down = [int.from_bytes(row.tobytes(), "little") for row in packed]
         self.onward: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for kind, links in enumerate([base.timed, *base.acted.values()]):
+        for links in (base.timed, *base.acted.values()):
             for source, target in zip(links.sources.tolist(), links.targets.tolist(), strict=True):
-                self.onward[source].append((target, 0 if kind else self.down[target] & ~self.down[source]))
+                self.onward[source].append((target, self.down[target] & ~self.down[source]))
         self.histories: list[History] = []
         self.numbers: dict[tuple[int, int], int] = {}
         self.extensions: dict[tuple[int, int], int] = {}
@@ -141,15 +141,15 @@ class _Unfolded(Space):
         return np.bincount(numbers, start[start != 0], self.size)
 
     def action(self, effect: Effect, parameters: Values) -> Operator:
-        return self._lifted(self.base.action(effect, parameters).edges(), recorded=False)
+        return self._lifted(self.base.action(effect, parameters).edges())
 
     def _jumps(self, parameters: Values) -> Operator:
-        return self._lifted(self.base.jumps(parameters).edges(), recorded=True)
+        return self._lifted(self.base.jumps(parameters).edges())
 
-    def _lifted(self, edges: Edges, recorded: bool) -> Edges:
+    def _lifted(self, edges: Edges) -> Edges:
         leaving = defaultdict(list)
         for source, target, rate in zip(edges.sources.tolist(), edges.targets.tolist(), edges.rates, strict=True):
-            leaving[source].append((target, (self.down[target] & ~self.down[source]) * recorded, rate))
+            leaving[source].append((target, self.down[target] & ~self.down[source], rate))
         found = [
             (number, self._number(history, failed, target), rate)
             for (history, state), number in self.numbers.items()
