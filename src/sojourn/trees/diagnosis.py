@@ -42,7 +42,7 @@ class Diagnosis:
     def as_found(self) -> Evidence:
         """Without what was done on the last observation: a repair there would wipe out the failure to be explained."""
         seen_after = any(isinstance(o, Interval | Window) and o.start == self.now for o in self.engine.observations)
-        if seen_after or not self.acted_now:
+        if seen_after or not (self.acted_now and self.engine.observations):
             return self.evidence
         document, actions = self.evidence.to_dict(), []
         with collecting() as faults:
