@@ -355,3 +355,18 @@ def test_the_compiled_products_change_no_derivative(monkeypatch):
     plain = gradient()
     monkeypatch.setattr("sojourn.markov.flux.WORTH_COMPILING", 0)
     assert gradient() == pytest.approx(plain, 1e-9)
+
+
+def test_a_duration_is_one_entry_for_each_rule():
+    def network(mild, harsh):
+        rules = [
+            {"from": "up", "to": "down", "erlang": {"phases": 4, "mean": harsh}, "when": "Load == high"},
+            {"from": "up", "to": "down", "erlang": {"phases": 4, "mean": mild}},
+            {"from": "down", "to": "up", "weibull": {"shape": 2, "scale": 1, "phases": 4}},
+        ]
+        load = {"states": ["low", "high"], "initial": {"low": 0.5, "high": 0.5}, "rates": []}
+        return sojourn.Network({"X": {"states": ["up", "down"], "rates": rules}, "Load": load})
+
+    gradient = network(10, 2).given().time_until("X == down", sensitivity="entries").gradient
+    expected = {"X: up -> down #1 (factor)": -1, "X: up -> down #2 (factor)": -5, "X: down -> up (factor)": 0}
+    assert {name: slope for name, slope in gradient.items() if "Load" not in name} == pytest.approx(expected, abs=1e-7)

@@ -169,3 +169,9 @@ def test_storm_agrees_on_random_models(storm, export, seed):
         wanted += list(belief.distribution(name, at=0.7).value)
     found = storm(network, *properties, 'R{"gain"}=? [C<=2]')
     assert found == pytest.approx([*wanted, belief.reward("gain", during=(0, 2)).value], rel=1e-5, abs=2e-6)
+
+
+def test_reading_a_prism_file_is_refused_by_name(tmp_path):
+    sojourn.example("spare").network.save(path := tmp_path / "spare.sm")
+    with pytest.raises(sojourn.InputError, match="PRISM files are written, but not read"):
+        sojourn.load(path)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sojourn.document import schema, yaml
 from sojourn.document.item import Faults, Item
-from sojourn.errors import Place
+from sojourn.errors import InputError, Place
 from sojourn.files import PathLike, read_bytes
 from sojourn.formats import peers
 from sojourn.model.checks import check_values
@@ -42,6 +42,9 @@ def open_document(path: PathLike, faults: Faults, named_at: Place | None = None,
         from sojourn.formats.nets import read_any_net
 
         return Item(NetDocument(read_any_net(path, named_at)), faults, str(path))
+    if Path(path).suffix.lower() in (".sm", ".prism"):
+        message = "PRISM files are written, but not read; use the model that this one was converted from"
+        raise InputError.at(named_at or Place(str(path)), message)
     data = read_bytes(path, named_at)
     return Item(peers.document(data, str(path)) or yaml.parse(data, str(path), faults.add), faults, str(path))
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sojourn.model.expressions import ZERO, Apply, Expression, Parameter, Values
+from sojourn.model.expressions import ONE, ZERO, Apply, Expression, Parameter, Values
 from sojourn.model.nodes import Model, Node, Rule
 from sojourn.model.symbolic import product_of, sum_of
 
@@ -21,7 +21,10 @@ class Entries:
         self._changing = changing
 
     def network(self, model: Model) -> Model:
-        return replace(model, nodes={name: self._node(node) for name, node in model.nodes.items()})
+        nodes = {name: self._node(node) for name, node in model.nodes.items() if not node.hidden}
+        for owner in list(nodes.values()):
+            nodes |= {name: self._clock(model.nodes[name], owner) for name in owner.clocks}
+        return replace(model, nodes={name: nodes[name] for name in model.nodes})
 
     def rate(self, rate: Expression, name: str) -> Expression:
         return rate if rate == ZERO else sum_of([rate, self._offset(rate, name)])
@@ -36,6 +39,19 @@ class Entries:
         }
         table = tuple(self._row(node, rule, _number(i, node.table)) for i, rule in enumerate(node.table))
         return replace(node, rates=rates, table=table, matrix_rows=())
+
+    def _clock(self, clock: Node, owner: Node) -> Node:
+        """A duration is one entry, so all its phases take the factor on the owner's rule."""
+        timed = (rule.values[0] for rules in owner.rates.values() for rule in rules)
+        offsets = [min(rate.parameters & self.values.keys()) for rate in timed if clock.name in rate.nodes]
+        rates = {
+            step: tuple(
+                replace(rule, values=(product_of([*rule.values, sum_of([ONE, Parameter(offset)])]),))
+                for rule, offset in zip(rules, offsets, strict=True)
+            )
+            for step, rules in clock.rates.items()
+        }
+        return replace(clock, rates=rates)
 
     def _rate(self, rule: Rule, name: str) -> Rule:
         return replace(rule, values=(self.rate(rule.values[0], name),))
