@@ -19,8 +19,8 @@ OUTSIDE, CHILD = 1, 2
 """Roles."""
 CURRENT, NEXT, EXITS, COSTS, GAINS = range(5)
 """The rows of `Bench.vectors`."""
-PACE = 2.0
-"""The grid's rate, over the block's greatest exit rate."""
+PACE = 3.5
+"""The grid's rate, over the block's greatest exit rate. A finer grid costs more, but forgets the old path sooner."""
 FEWEST_POINTS, SOFT_POINTS = 2.0, 3.0
 """On the whole grid, and in each span between outside changes while a start is sought."""
 UNCHECKED = -1
