@@ -161,3 +161,15 @@ def test_decay_past_the_precision_of_an_exponent(time):
 def test_more_jumps_than_a_float_can_count_are_refused():
     with pytest.raises(sojourn.ComputationError, match="too large"):
         repairable(1e200).given().probability("A == down", at=1e200)
+
+
+def test_a_jump_too_unlikely_to_follow_is_not_called_impossible():
+    network = sojourn.Network({"X": sojourn.delayed([0, 1], sojourn.rate(0, 1, 1e-300))})
+    with pytest.raises(sojourn.ComputationError, match="too small to follow"):
+        network.given(sojourn.Evidence().at(1e-30, X=1)).log_likelihood()
+
+
+@pytest.mark.parametrize("rate", ["5e-324", "1e-400"])
+def test_a_number_that_a_float_cannot_hold_is_refused(rate):
+    with pytest.raises(sojourn.InputError, match="too small for a floating-point number"):
+        sojourn.Network({"X": sojourn.delayed([0, 1], sojourn.rate(0, 1, rate))})

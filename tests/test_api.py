@@ -14,6 +14,7 @@ from small_models import repairable, unit
 
 import sojourn
 from sojourn import Evidence, Network, case, delayed, immediate, matrices, matrix, rate
+from sojourn.markov import threads
 
 CALM, STRESSED = np.array([[-1.0, 1.0], [2.0, -2.0]]), np.array([[-5.0, 5.0], [0.5, -0.5]])
 AWKWARD = ["1", "1.10", "007", "1e3", "on", "no", "None", "true", "null", "~", "", " x", "Größe", "a: b", "#", "<<"]
@@ -134,3 +135,14 @@ def test_the_schema_accepts_valid_studies_and_refuses_a_misspelt_key():
         validator.validate(study)
         validator.validate(sojourn.Study(study).to_dict())
     assert not validator.is_valid({"nodes": {"A": {"states": ["up"], "rate": []}}})
+
+
+def test_blas_has_one_thread_during_a_question_and_its_own_number_after(monkeypatch):
+    def counts():
+        return [library["num_threads"] for library in threads.serial_blas.controller.info()]
+
+    during, reply = [], sojourn.Belief._reply
+    monkeypatch.setattr(sojourn.Belief, "_reply", lambda *arguments: during.extend(counts()) or reply(*arguments))
+    with threads.serial_blas.controller.limit(limits=2):
+        sojourn.example("spare").network.given().probability("A == up", at=1)
+        assert set(during) <= {1} and len(during) == counts().count(2)

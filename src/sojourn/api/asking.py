@@ -16,6 +16,7 @@ from sojourn.engines.protocol import Reply
 from sojourn.errors import InputError, listed
 from sojourn.evidence.actions import Action, released
 from sojourn.evidence.observations import Observation
+from sojourn.markov.threads import serial_blas
 from sojourn.model.entries import Entries
 from sojourn.model.expressions import Values
 from sojourn.model.reading import Definition
@@ -154,7 +155,7 @@ class Questions:
     def _labelled(self, query: Query) -> Answer:
         query, left_out = self._differentiable(query)
         values = dict(self._definition.parameters.replacing(query.settings)) if query.sensitivity else {}
-        with progress.shown():
+        with progress.shown(), serial_blas:
             if query.by_entry:
                 reply, values = self._reply_by_entry(query)
             else:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MappingView, Set
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
@@ -156,6 +157,8 @@ class Item:
             self.fail(f"expected a finite number, not {self._described()}{hint}")
         if math.isinf(number := float(text)):
             self.fail(f"{text} is too large for a floating-point number")
+        if abs(number) < sys.float_info.min and float(re.split("[eE]", text)[0]):
+            self.fail(f"{text} is too small for a floating-point number; use 0, or other units")
         return number
 
     def whole(self, low: int, high: int) -> int:

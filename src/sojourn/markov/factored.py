@@ -121,3 +121,9 @@ def aligned(size: int) -> Array:
     buffer = np.empty(size + 8)
     start = -buffer.ctypes.data % 64 // 8
     return buffer[start : start + size]
+
+
+def slowest_rate(jumps: Operator) -> float:
+    """The least positive entry, found without listing the edges of a factored matrix."""
+    tables = [move.rates for move in jumps.moves] if isinstance(jumps, Factored) else [jumps.edges().rates]
+    return min((float(table.min(initial=np.inf, where=table > 0)) for table in tables), default=math.inf)

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
+from threading import Lock
+from typing import Any
 
 WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORK_PER_THREAD = 500_000
@@ -30,3 +32,36 @@ def run(task: Callable[[int], object], pieces: int) -> None:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a fork inherits the pool but not its threads."""
     return ThreadPoolExecutor(max(1, WORKERS - 1), "sojourn")
+
+
+class _SerialBlas:
+    """Holds NumPy's BLAS to one thread while any thread is within the block.
+
+    Its threads spin while they wait for one another, so on a busy machine, or beside ours, a run of modest products
+    takes tens of times as long.
+    """
+
+    def __init__(self) -> None:
+        self.lock = Lock()
+        self.users = 0
+
+    @cached_property
+    def controller(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.limit = self.controller.limit(limits=1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()

@@ -18,7 +18,7 @@ from sojourn.engines.exact.totals import rate_split
 from sojourn.engines.exact.variables import Lone
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
-from sojourn.markov.factored import Factored
+from sojourn.markov.factored import Factored, slowest_rate
 from sojourn.markov.operators import Operator
 from sojourn.model.expressions import Expression, Values
 from sojourn.model.symbolic import in_state
@@ -72,7 +72,7 @@ def _job(engine: ExactEngine, nodes: Nodes, parameters: Values, measure: Measure
 
     space, stretches = posterior.chain.space, [moment.stretch for moment in posterior.moments]
     jumps = space.jumps(stretches[0].parameters)
-    fastest, slowest = _rates(jumps)
+    fastest, slowest = _fastest_exit(jumps), slowest_rate(jumps)
     points = np.ravel(measure.points) if not isinstance(measure, WaitQuantiles) else np.array([1 / slowest, math.inf])
     known = posterior.times[posterior.last_informative]
     horizon = float(points.max(initial=known, where=points < math.inf))
@@ -97,13 +97,11 @@ def _job(engine: ExactEngine, nodes: Nodes, parameters: Values, measure: Measure
     return Job(names, space.size, False, fastest, slowest, horizon, method, seconds, peak.bytes)
 
 
-def _rates(jumps: Operator) -> tuple[float, float]:
-    """The greatest total rate out of a state, or a ceiling on it, and the least rate."""
-    if isinstance(jumps, Factored):
-        by_axis: dict[int, Any] = defaultdict(float)
-        for move in jumps.moves:
-            by_axis[move.axis] = by_axis[move.axis] + move.rates
-        tables, fastest = [move.rates for move in jumps.moves], sum(np.max(rates) for rates in by_axis.values())
-    else:
-        tables, fastest = [jumps.edges().rates], jumps.row_sums().max()
-    return float(fastest), min((float(t.min(initial=np.inf, where=t > 0)) for t in tables), default=math.inf)
+def _fastest_exit(jumps: Operator) -> float:
+    """The greatest total rate out of a state, or a ceiling on it."""
+    if not isinstance(jumps, Factored):
+        return float(jumps.row_sums().max())
+    by_axis: dict[int, Any] = defaultdict(float)
+    for move in jumps.moves:
+        by_axis[move.axis] = by_axis[move.axis] + move.rates
+    return float(sum(np.max(rates) for rates in by_axis.values()))

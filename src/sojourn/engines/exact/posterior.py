@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Generic
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from sojourn import progress
 from sojourn.engines.exact.chain import Chain
-from sojourn.errors import Fault, InputError, listed
+from sojourn.errors import ComputationError, Fault, InputError, listed
 from sojourn.evidence import jeffrey
 from sojourn.evidence.timeline import Act, Event, Force, Moment, Stretch, Weigh, is_uncertain
 from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.curves import Future
-from sojourn.markov.numbers import Array, M, Underflow
+from sojourn.markov.factored import slowest_rate
+from sojourn.markov.numbers import TINY, Array, M, Underflow
 from sojourn.model.expressions import Values
 
 
@@ -152,10 +153,21 @@ class Posterior(Generic[M]):
         for event in self.moments[index].events:
             before, vector = vector, self.cross(event, vector)
             if vector.is_zero():
+                self._refuse_underflow(index)
                 error = Impossible(self._blame(event, before))
                 error.time = self.times[index]
                 raise error
         return vector
+
+    def _refuse_underflow(self, index: int) -> None:
+        """A jump this unlikely may have left no trace, so evidence that no path meets need not be impossible."""
+        for moment, end in zip(self.moments[:index], self.times[1:], strict=False):
+            jumps = self.chain.space.jumps(moment.stretch.parameters)
+            if self.chain.cached(("slowest", jumps), partial(slowest_rate, jumps)) * (end - moment.time) < TINY:
+                raise ComputationError(
+                    f"the evidence at {self.times[index]:g} is impossible, or needs a jump whose rate times the time "
+                    f"for it is below {TINY:g}, which is too small to follow. Raise such rates, or make them 0"
+                )
 
     def _before(self, index: int) -> M:
         """The backward vector just before the events of a moment."""
