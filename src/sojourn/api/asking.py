@@ -146,8 +146,8 @@ class Questions:
         return self._answer(read)
 
     def _answer(self, query: Query) -> Answer:
-        covariates = {name for _, effect in self._actions if effect.covariate for name in effect.settings}
-        if covariates.intersection([*query.settings, *query.sensitivity]):
+        named = {*query.settings, *query.sensitivity}  # Without any, a monitor need not look through its history.
+        if named and any(effect.covariate and not named.isdisjoint(effect.settings) for _, effect in self._actions):
             actions, settings = released(self._actions, query.settings, query.sensitivity)
             return self._about(self._definition, actions)._labelled(replace(query, settings=settings))
         return self._labelled(query)
