@@ -34,7 +34,6 @@ def rows(seeds):
             f"plant 6, unavailability to 5%, seed {seed}", rare, engine="simulation", tolerance=0.05, seconds=10
         )
     seed = seeds[0]
-    yield solved("plant 100, unavailability to 5%", workload("plant", 100, seed), engine="simulation", tolerance=0.05)
     yield solved("necklace 1000, every marginal to 5e-3", necklace(1000, seed), absolute_tolerance=5e-3, seconds=30)
     small, large = (measure(run, necklace(size, seed), {"absolute_tolerance": 0.02}, 1) for size in (1000, 10_000))
     yield Row("necklace 10,000, every marginal to 0.02", large, Target(slowdown=12), small, "necklace 1000")

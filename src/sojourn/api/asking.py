@@ -15,7 +15,7 @@ from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.protocol import Reply
 from sojourn.errors import InputError, listed
 from sojourn.evidence.actions import Action, released
-from sojourn.evidence.observations import Observation
+from sojourn.evidence.observations import Observation, Point
 from sojourn.markov.threads import serial_blas
 from sojourn.model.entries import Entries
 from sojourn.model.expressions import Values
@@ -153,6 +153,7 @@ class Questions:
         return self._labelled(query)
 
     def _labelled(self, query: Query) -> Answer:
+        query, held = self._apart_from_readings(query)
         query, left_out = self._differentiable(query)
         values = dict(self._definition.parameters.replacing(query.settings)) if query.sensitivity else {}
         with progress.shown(), serial_blas:
@@ -185,9 +186,25 @@ class Questions:
             gradient={name: shaped(gradient[name].value) for name in names},
             gradient_error={name: shaped(gradient[name].error) for name in names},
             parameters={name: values[name] for name in names},
-            caveat="; ".join(filter(None, [reply.caveat, left_out])),
+            caveat="; ".join(filter(None, [reply.caveat, held, left_out])),
             diagnostics=dict(reply.diagnostics or {}),
         )
+
+    def _apart_from_readings(self, query: Query) -> tuple[Query, str]:
+        """The weights of noisy readings are numbers by now, and would not follow a change in their parameters."""
+        if not (query.settings or query.sensitivity or query.by_entry):
+            return query, ""
+        nodes = {seen.reading for seen in self._observations if isinstance(seen, Point) and seen.reading}
+        held = {name for node in nodes for name in self._definition.model.nodes[node].parameters}
+        named = held.intersection([*query.settings, *query.sensitivity])
+        if not named and not (nodes and query.by_entry):
+            return query, ""
+        note = f"the noisy readings of {listed(sorted(nodes))} fix {listed(sorted(named)) or 'its entries'}"
+        if query.by_entry or not query.all_asked or not held.isdisjoint(query.settings):
+            remedy = "change the value under the study's own 'set', or read the records with another network"
+            raise InputError.at(query.place, f"{note} for every query; {remedy}")
+        rest = tuple(name for name in query.sensitivity if name not in held)
+        return replace(query, sensitivity=rest), f"{note}, so those derivatives are left out"
 
     def _differentiable(self, query: Query) -> tuple[Query, str]:
         """The query without the parameters at which the answer leaps, and a note of those."""

@@ -20,7 +20,7 @@ from sojourn.engines.batch.measures import measure_all
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
-from sojourn.evidence.actions import in_order
+from sojourn.evidence.actions import check_readings, in_order
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import Array
 from sojourn.queries.answers import cells
@@ -69,6 +69,7 @@ def answer_histories(study: Study, histories: Histories, relative: bool = False,
 def unit_problem(problem: Problem, histories: Histories, unit: int) -> Problem:
     """The unit's own record, together with the evidence and actions that hold for all."""
     definition = problem.definition
+    check_readings(definition.model, histories.noisy, problem.actions)
     with collecting() as faults:
         parameters, *table = histories.history(unit, definition.model, definition.parameters, faults)
         check_values(definition.model, parameters, faults, histories.covariates.names)
@@ -167,7 +168,8 @@ class _Piece:
                 continue
             try:
                 overridden = frozenset(query.settings).intersection(self.histories.covariates.names)
-                answer = belief(overridden)._answer(_later(query, float(self.offsets[unit])))
+                whole = replace(query, all_asked=False)  # The table has a row for every derivative.
+                answer = belief(overridden)._answer(_later(whole, float(self.offsets[unit])))
             except (InputError, ComputationError) as error:
                 fault = blamed(error, self.histories, unit)
                 remedy = ". If units begin in different states, say --start seen"

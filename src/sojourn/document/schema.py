@@ -104,6 +104,7 @@ OBSERVATION = Record(
         "is": _about("A state, one of several, or posterior probabilities.", *STATES, _named(NUMBER)),
         "is_not": _about("Excluded states, or posterior probabilities of exclusions.", *STATES, _named(NUMBER)),
         "likelihood": _about("Weights of a noisy reading.", _named(NUMBER)),
+        "reading": _about("The noisy node whose table gave those weights.", NAME),
         "from": _about("The state that a jump leaves.", *STATES, _named(NUMBER)),
         "to": _about("The state that a jump enters.", *STATES, _named(NUMBER)),
         "jumps": _about("How many such jumps the window holds.", {"enum": ["some", "none"]}),

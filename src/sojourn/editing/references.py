@@ -177,7 +177,8 @@ class _Walk:
 
     def observation(self, seen: Any) -> Any:
         node = _mapping(seen).get("node")
-        return _record(seen, {**self.jump(node), **dict.fromkeys(("is", "is_not", "likelihood"), self.states(node))})
+        claims = dict.fromkeys(("is", "is_not", "likelihood"), self.states(node))
+        return _record(seen, {**self.jump(node), **claims, "reading": self.node})
 
     def action(self, action: Any) -> Any:
         do = _named(self.node, lambda node, state: self.states(node)(state))

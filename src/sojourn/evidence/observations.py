@@ -53,6 +53,8 @@ class Observation:
 @dataclass(frozen=True, eq=False)
 class Point(Observation):
     alternatives: Alternatives
+    reading: str = ""
+    """The noisy node whose table gave the weights, if one did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +90,16 @@ def read_observation(scope: Scope, item: Item) -> Observation:
         lambda: read_window(fields["during"]) if lasting else (read_time(fields["at"]),) * 2,
     )
     common = (node, start, float(end), _claim(fields), item.place)
+    if lasting or "likelihood" not in fields:
+        item.forbid(fields, ["reading"], "goes only with 'likelihood' and 'at'")
     if fields.keys().isdisjoint(("is", "is_not", "likelihood")):
         return _window(scope, item, fields, common) if lasting else _transition(scope, item, fields, common)
     key = item.exactly_one(fields, "is", "is_not", "likelihood")
     item.forbid(fields, ("from", "to", "jumps"), f"does not go with '{key}'; make the jump an observation of its own")
-    return (Interval if lasting else Point)(*common, _alternatives(scope, node, key, fields[key]))
+    alternatives = _alternatives(scope, node, key, fields[key])
+    if lasting:
+        return Interval(*common, alternatives)
+    return Point(*common, alternatives, scope.node(fields["reading"]) if "reading" in fields else "")
 
 
 def _alternatives(scope: Scope, node: str, key: str, item: Item) -> Alternatives:

@@ -135,4 +135,5 @@ def _as_likelihood(model: Model, seen: Point, parameters: Values) -> Entry:
         model, seen, grid({parent: len(states)}), {k: np.asarray(v) for k, v in parameters.items()}
     )
     pairs = zip(states, np.broadcast_to(weights, len(states)).tolist(), strict=True)
-    return {"node": parent, "likelihood": {state: repr(weight) for state, weight in pairs if weight > 0}}
+    likelihood = {state: repr(weight) for state, weight in pairs if weight > 0}
+    return {"node": parent, "likelihood": likelihood, "reading": seen.node}
