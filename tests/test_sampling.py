@@ -287,3 +287,12 @@ def test_the_command_writes_a_table_and_a_picture(tmp_path):
 def test_bad_requests_for_paths_are_refused(until, paths):
     with pytest.raises(sojourn.InputError, match=r"'until' is|'paths' is"):
         sojourn.simulate(repairable(), until, paths)
+
+
+@pytest.mark.parametrize("engine", ["simulation", "gibbs"])
+def test_impossible_evidence_is_noticed_where_it_does_not_bear_on_the_query(engine):
+    one_way = sojourn.delayed([0, 1], sojourn.rate(0, 1, 1))
+    network, seen = sojourn.Network({"A": one_way, "B": one_way}), sojourn.Evidence().at(1, B=1)
+    assert 0.5 < network.given(seen, engine=engine, seed=1).probability("A == 1", at=1).value < 0.75
+    with pytest.raises(sojourn.SojournError, match=r"(?i)no path"):
+        network.given(seen.at(2, B=0), engine=engine, seed=1).probability("A == 1", at=1)

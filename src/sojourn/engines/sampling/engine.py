@@ -49,6 +49,7 @@ class SamplingEngine:
         self._found: dict[Piece, Found] = {}
         self._pieces: dict[Query, list[Piece]] = {}
         self._settings = Recent(4)
+        self._checked: set[Values] = set()
 
     def run(
         self, setting: Setting, budget: Budget, measures: Sequence[Measure], judge: Judge | None = None
@@ -75,6 +76,7 @@ class SamplingEngine:
             raise InputError.at(query.place, obstacle)
         budget, measure = Budget(self.options), query.measure
         try:
+            self._check_apart(query)
             parts = [self._solved(piece, query, budget) for piece in self.pieces(query)]
             found = Found.of(
                 (np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)),
@@ -95,6 +97,14 @@ class SamplingEngine:
             found = self._isolated(measure, points, found)
         value, error_ = (part.reshape(points.size, -1)[order.reshape(measure.points.shape)] for part in found[:2])
         return Reply(value, error_, self.name, gradient, caveat, found.diagnostics)
+
+    def _check_apart(self, query: Query) -> None:
+        """Evidence that does not bear on the query must still be possible."""
+        if (parameters := self.parameters.replacing(query.settings)) not in self._checked:
+            structure = self._structure(math.inf)
+            if query.measure.nodes and (apart := structure.seen - structure.bearing_on(query.measure.nodes)):
+                self.run(self.setting(apart, parameters), Budget(self.options), [])
+            self._checked.add(parameters)
 
     @staticmethod
     def _fail(query: Query, error: ComputationError) -> NoReturn:
