@@ -11,7 +11,7 @@ from sojourn.markov.aggregation import Hierarchy, Level
 from sojourn.markov.anderson import Anderson
 from sojourn.markov.banded import Band
 from sojourn.markov.numbers import EPS, Array, Unsolved
-from sojourn.markov.relaxing import WORTH_RELAXING, relaxed
+from sojourn.markov.relaxing import MOST_EDGES_PER_STATE, WORTH_RELAXING, relaxed
 
 FLOOR = 1e-290
 """Masses are held at or above this while iterating, so that their ratios exist. `Solution.slack` accounts for it."""
@@ -80,7 +80,7 @@ class Balance:
     def _iterated(self, inflow: Array, accuracy: float, guess: Array | None) -> Solution | None:
         if guess is None:
             guess = self._first_guess(inflow)
-            if self.rates.nnz > WORTH_RELAXING:
+            if WORTH_RELAXING < self.rates.nnz <= MOST_EDGES_PER_STATE * inflow.size:
                 self._anderson.restart()
                 guess = relaxed(self.top, guess, inflow, accuracy, FLOOR, self._anderson)
         solution = self._settled(guess, inflow, accuracy, FLOOR)

@@ -81,13 +81,14 @@ class Factored(Operator):
         threads.run(lambda i: step(*shares[i], *tiles, term, out, total, exits, allowed, pace, factor), len(shares))
 
     def edges(self) -> Edges:
-        sources, targets, rates = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)], [np.zeros(0)]
+        count, first = self.entries, 0
+        sources, targets, rates = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
         for move in self.moves:
             every = np.broadcast_to(move.rates, self.sizes).ravel()
-            sources.append(np.flatnonzero(every).astype(np.int32))
-            targets.append(sources[-1] + self._distance(move))
-            rates.append(every[sources[-1]])
-        return Edges(self.shape, np.concatenate(sources), np.concatenate(targets), np.concatenate(rates))
+            states = np.flatnonzero(every != 0)
+            places = slice(first, first := first + states.size)
+            sources[places], targets[places], rates[places] = states, states + self._distance(move), every[states]
+        return Edges(self.shape, sources, targets, rates)
 
     def _distance(self, move: Move) -> int:
         return move.step * math.prod(self.sizes[move.axis + 1 :])

@@ -15,6 +15,8 @@ from sojourn.markov.numbers import Array
 
 WORTH_RELAXING = 500_000
 """Edges."""
+MOST_EDGES_PER_STATE = 12
+"""With more, a cycle of aggregation costs little more than its own sweeps, and gains more."""
 SWEEPS = 12
 MAX_PIECES = 4
 """Each piece sees the others a sweep late, so more of them converge more slowly."""

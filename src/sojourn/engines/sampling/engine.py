@@ -86,7 +86,7 @@ class SamplingEngine:
         except ComputationError as error:
             self._fail(query, error)
         finally:
-            for piece in self._pieces.pop(query):
+            for piece in self._pieces.pop(query, ()):
                 self._found.pop(piece, None)
             self._expected.pop(query, None)
         caveat = ""
