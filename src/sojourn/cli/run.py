@@ -8,7 +8,7 @@ import click
 import sojourn
 from sojourn.api.documents import is_fault_tree
 from sojourn.cli.options import FILE, engine_options
-from sojourn.cli.output import print_answers, say
+from sojourn.cli.output import check_outputs, output_options, print_answers, say
 from sojourn.cli.records import fleet_options
 from sojourn.cli.tree import TREE_KEYS, run_tree, tree_options
 from sojourn.formats.answers import to_csv, to_json
@@ -18,18 +18,11 @@ from sojourn.formats.answers import to_csv, to_json
 @click.argument("study", type=FILE)
 @engine_options
 @tree_options
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, a row for each number.")
-@click.option("--plot", type=FILE, metavar="FILE", help="Also draw the answers to a .png, .svg or .pdf file.")
+@output_options("the answers")
 @fleet_options
 def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, fleet: dict[str, Any], **options: Any) -> None:
     """Answer the queries of a study file, or with --records for every unit of a table. Report on a .dft tree."""
-    if as_json and as_csv:
-        raise click.UsageError("give only one of --json and --csv")
-    if plot:
-        from sojourn.plots.report import figure_format, save_figure
-
-        figure_format(plot)  # Before the work, not after it.
+    check_outputs(as_json, as_csv, plot)
     flags = {key: options.pop(key) for key in TREE_KEYS}
     if is_fault_tree(study) and not fleet:
         run_tree(study, flags, "json" if as_json else "csv" if as_csv else "tables", plot, options)
@@ -52,4 +45,6 @@ def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, fleet: dict
     if not answers:
         say(f"{study} has no queries; add some under 'queries'", error=True)
     elif plot:
+        from sojourn.plots.report import save_figure
+
         save_figure(answers, plot)

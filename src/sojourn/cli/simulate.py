@@ -12,7 +12,7 @@ from sojourn.cli.cluster import cluster_option
 from sojourn.cli.options import FILE
 from sojourn.cli.output import say
 from sojourn.files import write_atomically
-from sojourn.formats.answers import _inert
+from sojourn.formats.answers import inert
 from sojourn.queries.trajectories import LAYOUTS, Trajectories
 
 
@@ -51,8 +51,8 @@ def simulate(
     drawn = sojourn.simulate(loaded, until, paths, evidence=evidence, rng=seed, executor=executor)
     table = drawn.to_pandas(layout)
     for column in table.select_dtypes("category"):
-        table[column] = table[column].cat.rename_categories(_inert)
-    text = table.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
+        table[column] = table[column].cat.rename_categories(inert)
+    text = table.rename(columns=inert).to_csv(index=False, lineterminator="\n")
     if output:
         write_atomically(output, text)
         say(f"Wrote {len(table):,} rows of {paths:,} path{'s' * (paths > 1)} to {output}", error=True)

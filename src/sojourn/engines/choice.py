@@ -27,6 +27,6 @@ def engine_for(problem: Problem, options: Options) -> Engine:
 
 
 def plan_for(engine: Engine, options: Options, query: Query) -> Plan:
-    if isinstance(engine, ExactEngine) and not hasattr(engine, "plan"):
-        return plan(engine, query)
-    return engine.plan(query) if hasattr(engine, "plan") else Plan(query.title, options.engine)
+    if hasattr(engine, "plan"):
+        return engine.plan(query)
+    return plan(engine, query) if isinstance(engine, ExactEngine) else Plan(query.title, options.engine)

@@ -78,6 +78,10 @@ class Distribution(AtTimes):
         return frozenset(self.of)
 
 
+def _nodes_of(terms: tuple[RewardTerm, ...]) -> frozenset[str]:
+    return frozenset[str]().union(*(term.nodes for term in terms))
+
+
 @dataclass(frozen=True, eq=False)
 class Mean(AtTimes):
     """The expected rate at which the terms accrue."""
@@ -86,7 +90,7 @@ class Mean(AtTimes):
 
     @property
     def nodes(self) -> frozenset[str]:
-        return frozenset[str]().union(*(term.nodes for term in self.terms))
+        return _nodes_of(self.terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,7 @@ class Total(Measure):
 
     @property
     def nodes(self) -> frozenset[str]:
-        return frozenset[str]().union(*(term.nodes for term in self.terms))
+        return _nodes_of(self.terms)
 
 
 @dataclass(frozen=True, eq=False)

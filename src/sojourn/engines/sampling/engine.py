@@ -23,9 +23,6 @@ from sojourn.markov.numbers import Estimate
 from sojourn.model.expressions import Array, Values
 from sojourn.queries.questions import AtTimes, Isolated, LogLikelihood, MeanWait, Measure, Query, WaitQuantiles
 
-MOST_AT_ONCE = 100_000
-"""Numbers that share a run."""
-
 
 class Piece(NamedTuple):
     """A measure that one run can answer, given what was known at `cut`."""
