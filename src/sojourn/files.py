@@ -11,6 +11,8 @@ from typing import IO
 from sojourn.errors import InputError, Place
 
 MAX_FILE_BYTES = 32 * 2**20
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+"""The start of a cell that a spreadsheet would take for a formula."""
 
 PathLike = str | os.PathLike[str]
 

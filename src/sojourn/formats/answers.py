@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from sojourn.files import FORMULA
 from sojourn.queries.answers import Answer, cells
 
 COLUMNS = ("query", "time", "quantile", "state", "value", "error", "engine")
@@ -49,4 +50,4 @@ def csv_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 def inert(cell: Any) -> Any:
     """Text that a spreadsheet will not take for a formula."""
-    return "'" + cell if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
+    return "'" + cell if isinstance(cell, str) and re.match(FORMULA, cell) else cell

@@ -9,10 +9,9 @@ from typing import IO, Any
 import pandas as pd
 
 from sojourn.errors import InputError, Place
-from sojourn.files import PathLike, replacing
+from sojourn.files import FORMULA, PathLike, replacing
 
 MAX_SHEET_ROWS = 2**20
-FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: PathLike) -> None:
