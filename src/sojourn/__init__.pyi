@@ -1,0 +1,57 @@
+"""The public names. Each is imported from its module when it is first used."""
+
+from .analysis.isolating import Isolation as Isolation
+from .analysis.isolating import isolate as isolate
+from .analysis.ranking import Ranking as Ranking
+from .analysis.ranking import sensitivity as sensitivity
+from .analysis.realization import Realization as Realization
+from .analysis.realization import realize as realize
+from .analysis.sweeping import sweep as sweep
+from .analysis.swept import Sweep as Sweep
+from .api.belief import Belief as Belief
+from .api.belief import Monitor as Monitor
+from .api.builders import and_gate as and_gate
+from .api.builders import at_least as at_least
+from .api.builders import case as case
+from .api.builders import delayed as delayed
+from .api.builders import erlang as erlang
+from .api.builders import immediate as immediate
+from .api.builders import lognormal as lognormal
+from .api.builders import matrices as matrices
+from .api.builders import matrix as matrix
+from .api.builders import noisy_or as noisy_or
+from .api.builders import or_gate as or_gate
+from .api.builders import rate as rate
+from .api.builders import weibull as weibull
+from .api.evidence import Evidence as Evidence
+from .api.examples import example as example
+from .api.examples import example_names as example_names
+from .api.examples import example_text as example_text
+from .api.joint import JointChain as JointChain
+from .api.nets import PetriNet as PetriNet
+from .api.network import Network as Network
+from .api.network import load as load
+from .api.pyagrum import from_pyagrum as from_pyagrum
+from .api.pyagrum import to_pyagrum as to_pyagrum
+from .api.records import read_evidence as read_evidence
+from .api.records import run_fleet as run_fleet
+from .api.simulating import simulate as simulate
+from .api.study import Study as Study
+from .document.schema import json_schema as json_schema
+from .errors import ComputationError as ComputationError
+from .errors import InputError as InputError
+from .errors import SojournError as SojournError
+from .formats.net_def import read_sta as read_sta
+from .learning.classifying import classify as classify
+from .learning.fitting import Fit as Fit
+from .learning.fitting import fit as fit
+from .learning.learned import Learned as Learned
+from .learning.learned import learn as learn
+from .learning.trajectories import CompleteRecords as CompleteRecords
+from .parallel import Cluster as Cluster
+from .queries.answers import Answer as Answer
+from .queries.plans import Plan as Plan
+from .queries.trajectories import Trajectories as Trajectories
+from .trees.fault_tree import FaultTree as FaultTree
+
+__version__: str
