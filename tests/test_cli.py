@@ -141,3 +141,20 @@ def test_a_closed_pipe_is_no_cause_for_a_message(flags):
     with process("run", "study.yaml", *flags) as running:
         running.stdout.close()
         assert running.stderr.read() == ""
+
+
+def test_set_wins_over_the_file_and_keeps_its_other_settings(tmp_path):
+    (tmp_path / "model.yaml").write_text(
+        "parameters: {a: 1, b: 1}\nnodes: {A: {states: [up, down], rates: [{from: up, to: down, rate: a + b}]}}"
+    )
+    (tmp_path / "linked.yaml").write_text(
+        "model: model.yaml\nset: {a: 2, b: 3}\nqueries: {works: {probability: A == up, at: 1}}"
+    )
+    answers = json.loads(sojourn("run", "linked.yaml", "--set", "a = 0.5", "--json").stdout)["results"]
+    assert answers["works"]["value"] == pytest.approx(math.exp(-3.5))
+    assert sojourn("convert", "linked.yaml", "whole.json", "--set", "b=4").exit_code == 0
+    assert json.loads((tmp_path / "whole.json").read_text())["parameters"] == {"a": 2, "b": 4}
+    for setting, cause in ("c=1", "unknown parameter 'c'"), ("a", "NAME=VALUE"), ("a=-9", "negative"):
+        refused = sojourn("check", "linked.yaml", "--set", setting)
+        assert refused.exit_code == 2
+        assert cause in refused.stderr

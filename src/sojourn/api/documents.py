@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sojourn.document import schema, yaml
-from sojourn.document.item import Faults, Item
+from sojourn.document.item import Faults, Item, plain
 from sojourn.errors import InputError, Place
 from sojourn.files import PathLike, read_bytes
 from sojourn.formats import peers
@@ -47,6 +47,17 @@ def open_document(path: PathLike, faults: Faults, named_at: Place | None = None,
         raise InputError.at(named_at or Place(str(path)), message)
     data = read_bytes(path, named_at)
     return Item(peers.document(data, str(path)) or yaml.parse(data, str(path), faults.add), faults, str(path))
+
+
+def open_study(path: PathLike, faults: Faults, values: Mapping[str, Any] | None) -> tuple[Item, dict[str, Item]]:
+    """A file and its fields, with `values` of parameters added to those that it sets itself."""
+    settings = Item(plain(values or {}), faults, path="set")
+    document = open_document(path, faults, None, settings)
+    fields = study_fields(document)
+    if settings.mapping():
+        own = fields.get("set", settings)
+        fields["set"] = own.holding((own.value if own.mapping() else {}) | settings.value)
+    return document, fields
 
 
 def study_fields(document: Item) -> dict[str, Item]:

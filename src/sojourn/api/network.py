@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sojourn.api.belief import Belief, Monitor
 from sojourn.api.builders import given
-from sojourn.api.documents import NET_FILES, Source, open_document, read_source, study_fields, with_settings
+from sojourn.api.documents import NET_FILES, Source, open_study, read_source, study_fields, with_settings
 from sojourn.api.evidence import Evidence
 from sojourn.api.joint import JointChain, joint_chain
 from sojourn.api.reading import keyword_options, read_evidence, read_options
@@ -230,9 +230,11 @@ def _rebuilt(arguments: dict[str, Any]) -> Network:
     return Network(**arguments)
 
 
-def load(path: PathLike) -> Network:
-    """The network that a study file holds or names. `Study.load` reads its evidence and queries too."""
+def load(path: PathLike, *, set: Mapping[str, float | str] | None = None) -> Network:
+    """The network that a study file holds or names, with the parameter values of `set`.
+
+    `Study.load` reads its evidence and queries too.
+    """
     with collecting() as faults:
-        document = open_document(path, faults)
-        source = read_source(document, study_fields(document))
+        source = read_source(*open_study(path, faults, set))
     return Network._of(source)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sojourn import progress
 from sojourn.api.belief import Belief
-from sojourn.api.documents import Source, open_document, read_source, study_fields
+from sojourn.api.documents import Source, open_study, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
 from sojourn.api.reading import OPTION_KEYS, keyword_options, read_checked_query, read_evidence, read_options
@@ -34,17 +34,18 @@ class Study:
     def __init__(self, document: Mapping[str, Any], *, path: PathLike = "") -> None:
         """With `path`, the document is read as if that file held it: other files that it names are relative to it."""
         with collecting() as faults:
-            self._read(Item(plain(document), faults, str(path)))
+            item = Item(plain(document), faults, str(path))
+            self._read(item, study_fields(item))
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike, *, set: Mapping[str, float | str] | None = None) -> Self:
+        """Read a study, a fault tree or a net. `set` gives values to parameters, which win over the file's."""
         study = cls.__new__(cls)
         with collecting() as faults:
-            study._read(open_document(path, faults))
+            study._read(*open_study(path, faults, set))
         return study
 
-    def _read(self, document: Item) -> None:
-        fields = study_fields(document)
+    def _read(self, document: Item, fields: dict[str, Item]) -> None:
         source = read_source(document, fields)
         queries = document.faults.attempt(fields["queries"].mapping) or {} if "queries" in fields else {}
         table = _table(source, fields)

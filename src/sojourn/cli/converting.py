@@ -1,9 +1,7 @@
 """What sojourn convert writes."""
 
-import csv
-import io
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import click
@@ -12,21 +10,19 @@ import sojourn
 from sojourn.api.documents import NET_FILES
 from sojourn.files import write_atomically
 from sojourn.formats import peers
+from sojourn.formats.answers import csv_table
 
 STUDY_FILES = (".yaml", ".yml", ".json")
 
 
-def converted(source: Path, target: Path, net: bool, settings: Sequence[str]) -> list[str]:
+def converted(source: Path, target: Path, net: bool, settings: Mapping[str, str]) -> list[str]:
     """Returns what the user must know about the files written."""
     suffix = target.suffix.lower()
     if source.suffix.lower() == ".sta":
         _write_results(source, target)
         return []
-    if malformed := [setting for setting in settings if "=" not in setting]:
-        raise click.UsageError(f"--set takes NAME=VALUE, not '{malformed[0]}'")
-    study = sojourn.Study.load(source)
-    values = {name.strip(): value for name, _, value in (setting.rpartition("=") for setting in settings)}
-    network = study.network.with_parameters(values)  # type: ignore[arg-type]
+    study = sojourn.Study.load(source, set=settings)
+    network = study.network
     if suffix in NET_FILES or (net and suffix not in STUDY_FILES):
         unheld = ["rewards", "evidence", "actions", "queries", *["time_unit"] * (suffix == ".pnml")]
         left_out = ", ".join(key for key in unheld if suffix in NET_FILES and key in study.to_dict())
@@ -34,23 +30,17 @@ def converted(source: Path, target: Path, net: bool, settings: Sequence[str]) ->
     if net:
         sojourn.Network(**network.petri_net().to_dict()).save(target)
     elif suffix in STUDY_FILES and not peers.writer(target):
-        (sojourn.Study(study.to_dict() | network.to_dict(), path=source) if values else study).save(target)
+        study.save(target)
     else:
         network.save(target)
     return ["PyCTBN numbers the states from 0, and keeps no start"] * target.name.lower().endswith(".pyctbn.json")
 
 
 def _write_results(source: Path, target: Path) -> None:
-    from sojourn.formats.net_def import read_sta
-
-    results, text = read_sta(source), io.StringIO()
+    results = sojourn.read_sta(source)
     if target.suffix.lower() == ".json":
-        print(json.dumps(results, indent=1), file=text)
+        write_atomically(target, json.dumps(results, indent=1) + "\n")
     elif target.suffix.lower() == ".csv":
-        safe = ("'" * name.startswith(("=", "+", "-", "@")) + name for name in results)  # Not a spreadsheet's formula.
-        csv.writer(text, lineterminator="\n").writerows(
-            [("measure", "value"), *zip(safe, results.values(), strict=True)]
-        )
+        write_atomically(target, csv_table(["measure", "value"], results.items()))
     else:
         raise click.UsageError("a .sta file holds results and no model; end the target with .json or .csv")
-    write_atomically(target, text.getvalue())

@@ -11,7 +11,7 @@ import click
 import sojourn
 from sojourn.api.documents import is_fault_tree
 from sojourn.api.examples import example_path, tree_names
-from sojourn.cli.options import FILE, engine_options
+from sojourn.cli.options import FILE, engine_options, set_option
 from sojourn.cli.output import say
 from sojourn.files import write_atomically
 
@@ -64,9 +64,10 @@ def main() -> None:
 
 @main.command()
 @click.argument("study", type=FILE)
-def check(study: Path) -> None:
+@set_option
+def check(study: Path, settings: dict[str, str]) -> None:
     """Validate a study, and show it as understood."""
-    loaded = sojourn.Study.load(study)
+    loaded = sojourn.Study.load(study, set=settings)
     belief = loaded.belief()
     say(loaded.describe())
     try:
@@ -79,10 +80,11 @@ def check(study: Path) -> None:
 
 @main.command()
 @click.argument("study", type=FILE)
+@set_option
 @engine_options
-def explain(study: Path, **options: Any) -> None:
+def explain(study: Path, settings: dict[str, str], **options: Any) -> None:
     """Say what each query would take, without solving it."""
-    plans = sojourn.Study.load(study).explain(**options)
+    plans = sojourn.Study.load(study, set=settings).explain(**options)
     say("\n\n".join(f"{name}: {plan}" for name, plan in plans.items()) or f"{study} has no queries")
 
 
@@ -112,8 +114,8 @@ def example(name: str | None, output: Path | None, force: bool) -> None:
 @click.argument("source", type=FILE)
 @click.argument("target", type=FILE)
 @click.option("--net", is_flag=True, help="Draw the model's Petri net, or write that as a study.")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="A parameter's value; may be repeated.")
-def convert(source: Path, target: Path, net: bool, settings: tuple[str, ...]) -> None:
+@set_option
+def convert(source: Path, target: Path, net: bool, settings: dict[str, str]) -> None:
     """Write a study in the format that TARGET's name ends with.
 
     .yaml and .json give the whole study in one file. .sm gives its model for PRISM and Storm.

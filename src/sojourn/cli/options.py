@@ -12,6 +12,23 @@ from sojourn.engines.choice import ENGINES
 FILE = click.Path(path_type=Path)
 
 
+def _settings(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if malformed := [text for text in given if "=" not in text]:
+        raise click.BadParameter(f"expected NAME=VALUE, not '{malformed[0]}'")
+    return {name.strip(): value.strip() for name, _, value in (text.rpartition("=") for text in given)}
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=_settings,
+    metavar="NAME=VALUE",
+    help="A parameter's value, in place of the file's. May be repeated.",
+)
+"""Becomes `settings`, which is the `set` of `Study.load`."""
+
+
 def engine_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The flags that become the keyword options of `Study.belief`."""
     options = [

@@ -7,7 +7,7 @@ import click
 
 import sojourn
 from sojourn.api.documents import is_fault_tree
-from sojourn.cli.options import FILE, engine_options
+from sojourn.cli.options import FILE, engine_options, set_option
 from sojourn.cli.output import check_outputs, output_options, print_answers, say
 from sojourn.cli.records import fleet_options
 from sojourn.cli.tree import TREE_KEYS, run_tree, tree_options
@@ -16,6 +16,7 @@ from sojourn.formats.answers import to_csv, to_json
 
 @click.command()
 @click.argument("study", type=FILE)
+@set_option
 @engine_options
 @tree_options
 @output_options("the answers")
@@ -27,9 +28,10 @@ def run(study: Path, as_json: bool, as_csv: bool, plot: Path | None, fleet: dict
     if is_fault_tree(study) and not fleet:
         run_tree(study, flags, "json" if as_json else "csv" if as_csv else "tables", plot, options)
         return
+    settings = flags.pop("settings")
     if any(value not in (None, {}) for value in flags.values()):
-        raise click.UsageError("--mission-time, --evidence, --set and their like are for a .dft tree; a study has keys")
-    loaded = sojourn.Study.load(study)
+        raise click.UsageError("--mission-time, --evidence and their like are for a .dft tree; a study has keys")
+    loaded = sojourn.Study.load(study, set=settings)
     for note in loaded.network.notes:
         say(f"Note on {note}", error=True)
     if fleet:

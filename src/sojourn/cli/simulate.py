@@ -9,7 +9,7 @@ import click
 
 import sojourn
 from sojourn.cli.cluster import cluster_option
-from sojourn.cli.options import FILE
+from sojourn.cli.options import FILE, set_option
 from sojourn.cli.output import say
 from sojourn.files import write_atomically
 from sojourn.formats.answers import inert
@@ -27,6 +27,7 @@ from sojourn.queries.trajectories import LAYOUTS, Trajectories
 )
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the CSV table here, and do not print it.")
 @click.option("--plot", type=FILE, metavar="FILE", help="Also draw the first path to a .png, .svg or .pdf file.")
+@set_option
 @cluster_option
 def simulate(
     study: Path,
@@ -37,12 +38,13 @@ def simulate(
     layout: Any,
     output: Path | None,
     plot: Path | None,
+    settings: dict[str, str],
     executor: Executor | None,
 ) -> None:
     """Draw paths of a study's model, given its evidence and actions, as a table."""
     if any(target and target.exists() and study.exists() and target.samefile(study) for target in (output, plot)):
         raise click.UsageError("that would overwrite the study; name another file")
-    loaded = sojourn.Study.load(study)
+    loaded = sojourn.Study.load(study, set=settings)
     if plot:
         from sojourn.plots.report import figure_format
 

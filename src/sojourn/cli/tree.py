@@ -9,7 +9,6 @@ import click
 import sojourn
 from sojourn.cli.options import FILE
 from sojourn.cli.output import print_answers, print_heading, print_table, say
-from sojourn.cli.records import pairs
 
 TREE_KEYS = ("mission_time", "test_interval", "evidence", "settings", "most", "layout")
 
@@ -19,7 +18,6 @@ def tree_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--mission-time", type=float, metavar="T", help="For a .dft tree: report on it up to this time."),
         click.option("--test-interval", type=float, metavar="T", help="For a tree: the time between proof tests."),
         click.option("--evidence", type=FILE, metavar="FILE", help="For a tree: diagnose it, from YAML or a table."),
-        click.option("--set", "settings", multiple=True, callback=pairs, metavar="NAME=X", help="A tree's parameter."),
         click.option("--most", type=click.IntRange(1), metavar="N", help="Cut sets or orders to list. Default 10."),
     ]
     for option in reversed(options):
@@ -34,7 +32,7 @@ def run_tree(path: Path, flags: dict[str, Any], form: str, plot: Path | None, op
         raise click.UsageError("a fault tree has no queries of its own; give --mission-time T, or --evidence FILE")
     if evidence and test_interval is not None:
         raise click.UsageError("--test-interval is for the report; with --evidence, list the tests there as actions")
-    tree = sojourn.FaultTree.load(path, set={name: values[-1] for name, values in settings.items()})
+    tree = sojourn.FaultTree.load(path, set=settings)
     if evidence:
         seen = tree.read_evidence(evidence, **layout)
         report = tree.diagnose(seen, mission_time=mission_time, most=most or 10, **options)
