@@ -1,5 +1,6 @@
 """The commands, and how their failures reach the user."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -60,6 +61,8 @@ def main() -> None:
 
     Start with: sojourn example spare && sojourn run spare.yaml
     """
+    # Large studies and answers are millions of small objects, which the collector would keep walking through.
+    gc.set_threshold(50_000)
 
 
 @main.command()

@@ -147,7 +147,7 @@ def _line(event: Any) -> int:
     return event.start_mark.line + 1
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 

@@ -160,14 +160,7 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         """The answer as ``sojourn run --json`` gives it: lists over times, mappings over states, and "inf"."""
-
-        def nested(data: Any, axes: Sequence[Axis]) -> Any:
-            if not axes:
-                return jsonable(data)
-            entries = [nested(entry, axes[1:]) for entry in data]
-            return dict(zip(axes[0].labels, entries, strict=True)) if axes[0].kind == "state" else entries
-
-        lists = self._mapped(lambda data: nested(np.asarray(data).tolist(), self.axes))
+        lists = self._mapped(lambda data: _nested(data, self.axes))
         figures = {name: jsonable(value) for name, value in self.diagnostics.items()}
         more = {
             "gradient": lists.gradient,
@@ -252,6 +245,19 @@ def jsonable(data: Any) -> Any:
     if isinstance(data, float) and not math.isfinite(data):
         return None if math.isnan(data) else str(data)
     return data
+
+
+def _nested(data: Any, axes: Sequence[Axis]) -> Any:
+    """An array as JSON holds it, grouped from the last axis outward."""
+    entries = np.ravel(data).tolist()
+    if not np.isfinite(data).all():
+        entries = jsonable(entries)
+    for position, axis in reversed(list(enumerate(axes))):
+        size, count = len(axis.labels), math.prod(np.shape(data)[:position])
+        entries = [entries[group * size : (group + 1) * size] for group in range(count)]
+        if axis.kind == "state":
+            entries = [dict(zip(axis.labels, group, strict=True)) for group in entries]
+    return entries[0]
 
 
 def unboxed(array: Array) -> Any:
