@@ -40,14 +40,16 @@ class Faults:
         """The result, or None with the fault on record."""
         try:
             return read(*arguments)
-        except Skip:
+        except (Skip, InputError) as error:
+            self.note(error)
             return None
-        except InputError as error:
+
+    def note(self, error: Skip | InputError) -> None:
+        if isinstance(error, InputError):
             if len(self.found) >= MAX_FAULTS:
-                raise
+                raise error
             for fault in error.faults:
                 self.add(fault)
-            return None
 
 
 @contextmanager
@@ -72,12 +74,16 @@ class Unordered(list[Any]):
 
 def plain(value: Any, depth: int = 0) -> Any:
     """A copy of Python data in the form that a file gives: text, lists and mappings with text keys."""
-    if isinstance(value, str | yaml.Entries | yaml.Fields):
+    if isinstance(value, (str, yaml.Entries, yaml.Fields)):
         return value
+    if type(value) in (float, int):
+        return str(value)
     if depth > yaml.MAX_NESTING:
         raise InputError.at(Place(), f"the data is nested more than {yaml.MAX_NESTING} levels deep, which is the limit")
-    if isinstance(value, Mapping):
-        return {plain(key) if isinstance(key, str) else str(key): plain(v, depth + 1) for key, v in value.items()}
+    if type(value) is list:
+        return [plain(entry, depth + 1) for entry in value]
+    if isinstance(value, (dict, Mapping)):
+        return {key if isinstance(key, str) else str(key): plain(v, depth + 1) for key, v in value.items()}
     if isinstance(value, Set) and not isinstance(value, MappingView):
         return Unordered(sorted(map(str, value)))
     if hasattr(value, "columns"):
@@ -134,10 +140,15 @@ class Item:
 
     def together(self, *reads: Callable[[], Any]) -> list[Any]:
         """The results of several reads, each of which is tried even after another has failed."""
-        results = [self.faults.attempt(lambda read: [read()], read) for read in reads]
-        if None in results:
+        results = []
+        for read in reads:
+            try:
+                results.append(read())
+            except (Skip, InputError) as error:
+                self.faults.note(error)
+        if len(results) < len(reads):
             raise Skip
-        return [result[0] for result in results if result]
+        return results
 
     def holding(self, value: Any) -> "Item":
         """Another value at this place, such as the key that leads here."""
@@ -229,9 +240,9 @@ class Item:
 def each(read: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
     """Read every item, even after one has failed."""
     results = [item.faults.attempt(read, item) for item in items]
-    if any(result is None for result in results):
+    if len(sound := [result for result in results if result is not None]) < len(results):
         raise Skip
-    return [result for result in results if result is not None]
+    return sound
 
 
 def _either(keys: Collection[str], conjunction: str) -> str:

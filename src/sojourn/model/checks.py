@@ -10,7 +10,7 @@ import numpy as np
 from sojourn.document.item import Faults
 from sojourn.errors import Fault, InputError
 from sojourn.model import rules
-from sojourn.model.expressions import Array, Columns, Parameters, grid
+from sojourn.model.expressions import ZERO, Array, Columns, Number, Parameters, grid
 from sojourn.model.nodes import MatrixRow, Model, Node, mentioned
 
 MAX_COMBINATIONS = 2**16
@@ -36,9 +36,17 @@ def check_values(model: Model, parameters: Parameters, faults: Faults, changed: 
     for node in model.nodes.values():
         if changed is not None and node.parameters.isdisjoint(changed):
             continue
-        if (columns := combinations(model, mentioned(node.table))) is not None:
+        is_settled = node.table[-1].when is None and node.is_certain
+        if not is_settled and (columns := combinations(model, mentioned(node.table))) is not None:
             faults.attempt(rules.probabilities, model, node, columns, parameters)
+        checked = set()
         for (source, _), pair_rules in node.rates.items():
+            # Plain numbers can be wrong only by their sign, so the pairs of a matrix need one check of its conditions.
+            if all(type(rule.values[0]) is Number and 0 <= rule.values[0].value < math.inf for rule in pair_rules):
+                conditions = source, *(id(rule.when) for rule in pair_rules)
+                if len(pair_rules) == 1 or conditions in checked:
+                    continue
+                checked.add(conditions)
             if (columns := combinations(model, mentioned(pair_rules), node, source)) is not None:
                 faults.attempt(rules.rate, model, pair_rules, columns, parameters)
         for row in node.matrix_rows:
@@ -61,15 +69,19 @@ def fleeting_states(model: Model) -> frozenset[tuple[str, int]]:
 
 def combinations(model: Model, names: Iterable[str], owner: Node | None = None, state: int = 0) -> Columns | None:
     """Every combination of these nodes, with `owner` held in `state`; None if there are too many."""
-    sizes = {name: len(model.nodes[name].states) for name in sorted(names)}
-    held: dict[str, Array] = {name: np.asarray(0) for name, size in sizes.items() if size == 1}
-    if owner:
-        held[owner.name] = np.asarray(state)
-    free = {name: size for name, size in sizes.items() if name not in held}
-    return {**grid(free), **held} if math.prod(free.values()) <= MAX_COMBINATIONS else None
+    held: dict[str, Array] = {owner.name: np.asarray(state)} if owner else {}
+    free = {}
+    for name in sorted(names):
+        if name not in held and (size := len(model.nodes[name].states)) > 1:
+            free[name] = size
+        else:
+            held.setdefault(name, np.asarray(0))
+    return grid(free) | held if math.prod(free.values()) <= MAX_COMBINATIONS else None
 
 
 def _check_diagonal(model: Model, node: Node, row: MatrixRow, parameters: Parameters, faults: Faults) -> None:
+    if row.diagonal is ZERO:
+        return
     names = row.diagonal.nodes.union(*(rate.nodes for rate in row.rates))
     if (
         columns := combinations(model, names | (row.when.nodes if row.when and names else set()), node, row.source)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -50,10 +50,10 @@ FOLDED: dict[str, Callable[..., Any]] = {
 class Expression:
     """A number or a condition."""
 
+    @np.errstate(all="ignore")
     def evaluate(self, columns: Columns, parameters: Parameters) -> Array:
         """The value in each state. Undefined values come out as nan or inf, for the caller to judge."""
-        with np.errstate(all="ignore"):
-            return np.asarray(self._value(columns, parameters))
+        return np.asarray(self._value(columns, parameters))
 
     def _value(self, columns: Columns, parameters: Parameters) -> Any:
         raise NotImplementedError
@@ -67,15 +67,20 @@ class Expression:
 
     @cached_property
     def nodes(self) -> frozenset[str]:
-        return frozenset(part.node for part in self.walk() if isinstance(part, InStates | StateIndex))
+        return frozenset([part.node for part in self.walk() if isinstance(part, (InStates, StateIndex))])
 
     @cached_property
     def parameters(self) -> frozenset[str]:
-        return frozenset(part.name for part in self.walk() if isinstance(part, Parameter))
+        return frozenset([part.name for part in self.walk() if isinstance(part, Parameter)])
 
     def vanishes(self, columns: Columns) -> Array:
         """Where this is 0, or false, whatever the parameters are."""
         return np.asarray(False) if self.parameters else self.evaluate(columns, {}) == 0
+
+    @property
+    def never_vanishes(self) -> bool:
+        """Whether its form alone shows that, short of underflow, it is positive for positive parameters."""
+        return False
 
     def surely_holds(self, columns: Columns) -> Array:
         """Where this condition is true whatever the parameters are."""
@@ -85,6 +90,11 @@ class Expression:
 @dataclass(frozen=True)
 class Number(Expression):
     value: float
+    nodes = parameters = frozenset[str]()
+
+    @property
+    def never_vanishes(self) -> bool:
+        return self.value > 0
 
     def _value(self, columns: Columns, parameters: Parameters) -> Any:
         return self.value
@@ -93,6 +103,15 @@ class Number(Expression):
 @dataclass(frozen=True)
 class Parameter(Expression):
     name: str
+    nodes = frozenset[str]()
+
+    @property
+    def parameters(self) -> frozenset[str]:
+        return frozenset([self.name])
+
+    @property
+    def never_vanishes(self) -> bool:
+        return True
 
     def _value(self, columns: Columns, parameters: Parameters) -> Any:
         return parameters[self.name]
@@ -112,16 +131,21 @@ class StateIndex(Expression):
 class InStates(Expression):
     node: str
     states: frozenset[int]
+    parameters = frozenset[str]()
+
+    @property
+    def nodes(self) -> frozenset[str]:
+        return frozenset([self.node])
 
     @property
     def is_condition(self) -> bool:
         return True
 
     def _value(self, columns: Columns, parameters: Parameters) -> Any:
-        if (excluded := left_out(self.states)) is not None:
-            return ~np.isin(columns[self.node], list(excluded))
         if len(self.states) == 1:
             return columns[self.node] == min(self.states)
+        if (excluded := left_out(self.states)) is not None:
+            return ~np.isin(columns[self.node], list(excluded))
         member = np.zeros(max(self.states, default=0) + 2, bool)
         member[list(self.states)] = True
         return member.take(columns[self.node], mode="clip")
@@ -150,9 +174,19 @@ class Apply(Expression):
         return reduce(FOLDED[self.operator], values)
 
     def walk(self) -> Iterator[Expression]:
-        yield self
-        for operand in self.operands:
-            yield from operand.walk()
+        waiting: list[Expression] = [self]
+        while waiting:
+            yield (part := waiting.pop())
+            if isinstance(part, Apply):
+                waiting += part.operands[::-1]
+
+    @property
+    def never_vanishes(self) -> bool:
+        if self.operator in ("*", "/"):
+            return all(operand.never_vanishes for operand in self.operands)
+        if self.operator == "+":
+            return any(term.never_vanishes for term in self.operands) and all(map(_is_never_negative, self.operands))
+        return self.operator == "exp"
 
     def vanishes(self, columns: Columns) -> Array:
         if self.parameters and self.operator in ("*", "and"):
@@ -162,6 +196,12 @@ class Apply(Expression):
         if self.parameters and self.operator == "/":
             return self.operands[0].vanishes(columns)
         return super().vanishes(columns)
+
+
+def _is_never_negative(value: Expression) -> bool:
+    if isinstance(value, Apply) and value.operator in ("+", "*"):
+        return all(map(_is_never_negative, value.operands))
+    return value.never_vanishes or (isinstance(value, Apply) and value.operator == "count")
 
 
 ZERO = Number(0.0)
@@ -182,7 +222,15 @@ def quoted(name: str) -> str:
 
 def grid(sizes: Mapping[str, int]) -> dict[str, Array]:
     """Columns that span every combination of these nodes' states, one axis for each."""
-    return dict(zip(sizes, np.ix_(*(np.arange(n, dtype=np.min_scalar_type(n)) for n in sizes.values())), strict=True))
+    return dict(zip(sizes, _axes(*sizes.values()), strict=True))
+
+
+@lru_cache(64)
+def _axes(*sizes: int) -> tuple[Array, ...]:
+    axes = np.ix_(*(np.arange(n, dtype=np.min_scalar_type(n)) for n in sizes))
+    for axis in axes:
+        axis.flags.writeable = False
+    return axes
 
 
 class Values(dict[str, float]):

@@ -22,7 +22,17 @@ class Rule:
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
-        return self.values if self.when is None else (self.when, *self.values)
+        values = self.values if len(self.values) == 1 else tuple(self.values[index] for index in self.given)
+        return values if self.when is None else (self.when, *values)
+
+    @cached_property
+    def given(self) -> list[int]:
+        """The positions of the values that are not written as 0."""
+        return [index for index, value in enumerate(self.values) if value is not ZERO and value != ZERO]
+
+    @property
+    def is_outright(self) -> bool:
+        return len(self.given) == 1 and self.values[self.given[0]] == ONE
 
 
 @dataclass(frozen=True)
@@ -73,8 +83,8 @@ class Node:
     def parents(self) -> frozenset[str]:
         if self.immediate:
             return self.listed_parents | self.initial_parents
-        timed = (mentioned(rules) for rules in self.rates.values())
-        return self.listed_parents.union(*timed, *(move.when.nodes for move in self.instant_moves)) - {self.name}
+        timed = mentioned(rule for rules in self.rates.values() for rule in rules)
+        return self.listed_parents.union(timed, *(move.when.nodes for move in self.instant_moves)) - {self.name}
 
     @cached_property
     def initial_parents(self) -> frozenset[str]:
@@ -88,8 +98,7 @@ class Node:
     @cached_property
     def is_certain(self) -> bool:
         """Whether the table picks one state outright, whatever the parameters are."""
-        outright = all([value for value in rule.values if value != ZERO] == [ONE] for rule in self.table)
-        return outright and not any(rule.when and rule.when.parameters for rule in self.table)
+        return all(rule.is_outright and not (rule.when and rule.when.parameters) for rule in self.table)
 
 
 @dataclass(frozen=True)
@@ -194,4 +203,4 @@ class Model:
 
 
 def mentioned(rules: Iterable[Rule]) -> frozenset[str]:
-    return frozenset[str]().union(*(expression.nodes for rule in rules for expression in rule.expressions))
+    return frozenset([name for rule in rules for expression in rule.expressions for name in expression.nodes])

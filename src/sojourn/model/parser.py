@@ -51,7 +51,7 @@ def typed(expression: Expression, condition: bool) -> Expression:
 
 
 def applied(operator: str, operands: list[Expression], conditions: bool = False) -> Expression:
-    return Apply(operator, tuple(typed(operand, conditions) for operand in operands))
+    return Apply(operator, tuple([typed(operand, conditions) for operand in operands]))
 
 
 def _joined(operator: str, operands: list[Expression], conditions: bool = False) -> Expression:
@@ -92,10 +92,11 @@ class Parser:
         return token.text in options and token.kind != "quoted"
 
     def takes(self, *options: str) -> str:
-        if not self.sees(options):
+        kind, text = self.tokens[self.position]
+        if text not in options or kind == "quoted":
             return ""
         self.position += 1
-        return self.tokens[self.position - 1].text
+        return text
 
     def expect(self, symbol: str) -> None:
         if not self.takes(symbol):
@@ -105,6 +106,8 @@ class Parser:
         token = self.peek()
         if token is _END:
             return ExpressionError(f"the expression ends where {wanted} is expected")
+        if token.text == "," and {self.tokens[self.position + step].kind for step in (-1, 1)} == {"number"}:
+            return ExpressionError("found ',' in a number; write decimals with a point and no thousands separator")
         meant = token.text.lower() if token.text in ("AND", "OR", "NOT", "IN") else _MEANT.get(token.text)
         hint = f"did you mean '{meant}'?" if meant else "a name that is not one plain word needs quotes"
         return ExpressionError(f"found '{shortened(token.text)}' where {wanted} is expected; {hint}")
@@ -130,8 +133,9 @@ class Parser:
         return _joined("and", operands, conditions=True)
 
     def literal(self) -> Expression:
-        tests = self.sees(("==", "!=", "in"), 1) or (self.sees(("not",), 1) and self.sees(("in",), 2))
-        if tests and self.peek().kind != "symbol" and self.peek().text in self.states:
+        kind, text = self.peek()
+        is_node = text in self.states and kind != "symbol"
+        if is_node and (self.sees(("==", "!=", "in"), 1) or (self.sees(("not",), 1) and self.sees(("in",), 2))):
             return self.state_test()
         if self.takes("not"):
             return applied("not", [self.nested(self.literal)], conditions=True)

@@ -4,13 +4,14 @@ Validation calls these on every combination of a node's parents, and the engines
 check that is too much work to do in advance is still done.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
 from sojourn.errors import InputError, listed
-from sojourn.model.expressions import ONE, ZERO, Array, Columns, Parameters, quoted
+from sojourn.model.expressions import Array, Columns, Parameters, quoted
 from sojourn.model.nodes import Model, Node, Rule, mentioned
 
 SUM_TOLERANCE = 1e-3
@@ -23,19 +24,26 @@ HOW_TO_ADD = (
 )
 
 
+_EVERYWHERE = np.asarray(True)
+
+
 def rate(model: Model, rules: Sequence[Rule], columns: Columns, parameters: Parameters) -> Array:
     """The rate that one pair of states' rules give."""
     total, covered = np.asarray(0.0), np.asarray(False)
-    for rule in rules:
-        applies = ~covered if rule.when is None else rule.when.evaluate(columns, parameters)
-        if (overlap := applies & covered).any():
-            where = situation(model, mentioned(rules), columns, overlap)
-            raise InputError.at(
-                rule.place, f"this rule overlaps an earlier one for the same states{where}. {HOW_TO_ADD}"
-            )
-        covered = covered | applies
-        if rule.values[0] != ZERO:
-            total = np.where(applies, _checked(model, rule, 0, applies, columns, parameters, "rate"), total)
+    for index, rule in enumerate(rules):
+        if rule.when is None and not index:
+            return _checked(model, rule, 0, _EVERYWHERE, columns, parameters, "rate")
+        if rule.when is None:
+            applies = ~covered
+        else:
+            applies = rule.when.evaluate(columns, parameters)
+            if index and np.count_nonzero(overlap := applies & covered):
+                where = situation(model, mentioned(rules), columns, overlap)
+                raise InputError.at(
+                    rule.place, f"this rule overlaps an earlier one for the same states{where}. {HOW_TO_ADD}"
+                )
+            covered = covered | applies if index else applies
+        total = np.where(applies, _checked(model, rule, 0, applies, columns, parameters, "rate"), total)
     return total
 
 
@@ -43,13 +51,15 @@ def probabilities(model: Model, node: Node, columns: Columns, parameters: Parame
     """The probability that the node's table gives to each of its states."""
     result = [np.asarray(0.0)] * len(node.states)
     for rule, applies in _first_applicable(model, node, columns, parameters):
-        given = [state for state, value in enumerate(rule.values) if value != ZERO]
-        values = [_checked(model, rule, state, applies, columns, parameters, "probability") for state in given]
+        if rule.is_outright:
+            result[rule.given[0]] = np.where(applies, 1.0, result[rule.given[0]])
+            continue
+        values = [_checked(model, rule, state, applies, columns, parameters, "probability") for state in rule.given]
         total = reduce(np.add, values, np.asarray(0.0))
         if (wrong := applies & (abs(total - 1) > SUM_TOLERANCE + ROUNDING)).any():
             where = situation(model, mentioned([rule]), columns, wrong)
             raise InputError.at(rule.place, f"the probabilities sum to {first(total, wrong):.6g}{where}, not to 1")
-        for state, value in zip(given, values, strict=True):
+        for state, value in zip(rule.given, values, strict=True):
             result[state] = np.where(applies, value / np.where(applies, total, 1.0), result[state])
     return result
 
@@ -58,7 +68,7 @@ def decided(model: Model, node: Node, columns: Columns) -> Array:
     """The state of a node whose table leaves nothing to chance."""
     state = np.zeros((), np.min_scalar_type(len(node.states)))
     for rule, applies in _first_applicable(model, node, columns, {}):
-        state = state + applies * state.dtype.type(rule.values.index(ONE))
+        state = state + applies * state.dtype.type(rule.given[0])
     return state
 
 
@@ -66,9 +76,12 @@ def _first_applicable(
     model: Model, node: Node, columns: Columns, parameters: Parameters
 ) -> Iterator[tuple[Rule, Array]]:
     """Each rule of the node's table, with where it is the first to apply."""
-    undecided = np.asarray(True)
+    undecided = _EVERYWHERE
     for rule in node.table:
-        applies = undecided if rule.when is None else undecided & rule.when.evaluate(columns, parameters)
+        if rule.when is None:
+            yield rule, undecided
+            return
+        applies = undecided & rule.when.evaluate(columns, parameters)
         undecided = undecided & ~applies
         yield rule, applies
     if undecided.any():
@@ -79,14 +92,20 @@ def _first_applicable(
 def possible(rules: Sequence[Rule], columns: Columns) -> list[Array]:
     """Where each value of the rules could be positive, for some values of the parameters."""
     result = [np.asarray(False)] * len(rules[0].values)
-    undecided = np.asarray(True)
+    undecided = _EVERYWHERE
     for rule in rules:
         may_apply = undecided if rule.when is None else undecided & ~rule.when.vanishes(columns)
-        for index, value in enumerate(rule.values):
-            if value != ZERO:
-                result[index] = result[index] | (may_apply & ~value.vanishes(columns))
-        undecided = np.asarray(False) if rule.when is None else undecided & ~rule.when.surely_holds(columns)
+        for index in rule.given:
+            result[index] = result[index] | (may_apply & ~rule.values[index].vanishes(columns))
+        if rule.when is None:
+            break
+        undecided = undecided & ~rule.when.surely_holds(columns)
     return result
+
+
+def surely_possible(rules: Sequence[Rule]) -> bool:
+    """Whether the form of a jump's rules alone shows that it is `possible` in every state."""
+    return rules[-1].when is None and all(rule.values[0].never_vanishes for rule in rules)
 
 
 def _checked(
@@ -94,6 +113,9 @@ def _checked(
 ) -> Array:
     expression = rule.values[index]
     value = expression.evaluate(columns, parameters)
+    least, most = (value.min(initial=math.inf), value.max(initial=0.0)) if value.ndim else (value.item(),) * 2
+    if least > 0 and most < math.inf:
+        return value
     valid = np.isfinite(value) & (value >= (-ROUNDING if what == "probability" else 0.0))
     if (wrong := applies & ~valid).any():
         where = situation(model, mentioned([rule]), columns, wrong)

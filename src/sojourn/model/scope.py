@@ -63,9 +63,7 @@ class Scope:
         return dict(zip(names, each(Item.number, entries.values()), strict=True))
 
     def number(self, item: Item) -> Expression:
-        if NUMBER.fullmatch(item.text()):
-            return Number(item.number())
-        return self._expression(item, condition=False)
+        return Number(item.number()) if NUMBER.fullmatch(item.text()) else self._expression(item, condition=False)
 
     def condition(self, item: Item) -> Expression:
         return self._expression(item, condition=True)
@@ -79,7 +77,7 @@ class Scope:
                 if any(not states and node in text for node, states in self.states.items()):
                     raise Skip from None
                 item.fail(f"in '{shortened(text)}': {error}")
-            for part in expression.walk():
+            for part in expression.walk() if self.fleeting else ():
                 if isinstance(part, InStates):
                     self._refuse_fleeting(item, part.node, part.states)
             if len(self._parsed) < 10_000:

@@ -121,4 +121,4 @@ def _rescaled(values: Sequence[Expression], state: int) -> Expression:
 
 def is_outright(node: Node) -> bool:
     """Whether each rule of the node's table names one state."""
-    return all([value for value in rule.values if value != ZERO] == [ONE] for rule in node.table)
+    return all(rule.is_outright for rule in node.table)
