@@ -1,29 +1,28 @@
 """The search for the states that a model can reach, many states at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sojourn import memory, progress
+from sojourn.engines.exact.movers import MAX_REGIMES, Movers
+from sojourn.engines.exact.moves import Moves, MoveTable
 from sojourn.engines.exact.relevance import Relevance
-from sojourn.engines.exact.tape import UNIT, Lookup, Tape
+from sojourn.engines.exact.tape import UNIT, Tape
 from sojourn.engines.exact.vanishing import Links
 from sojourn.evidence.actions import Effect
 from sojourn.model import rules
-from sojourn.model.checks import combinations
-from sojourn.model.derivatives import rule_slopes
 from sojourn.model.expressions import Array, Columns, Expression, Parameters, Values
-from sojourn.model.nodes import Model, Node, Rule, mentioned
+from sojourn.model.nodes import Model
 
 BATCH_BYTES = 2**20
-SMALL_BATCH = 256
 BYTES_PER_STATE = 300
 BYTES_PER_LINK = 80
 WORTH_MERGING = 200
 """States found. A search that ends sooner is quicker without."""
+WIDE_BATCH = 8
+"""Fewer states than this are not worth a look at the whole model to merge them."""
 
 
 class TooMany(Exception):
@@ -59,10 +58,6 @@ class Paths(NamedTuple):
         return Paths(self.origins[indices], self.rows.take(indices, axis=0), self.slots[indices])
 
 
-def _together(parts: Sequence[Paths]) -> Paths:
-    return parts[0] if len(parts) == 1 else Paths(*map(np.concatenate, zip(*parts, strict=True)))
-
-
 def deciding_parameters(model: Model, effects: Iterable[Effect]) -> list[str]:
     """The parameters that decide which steps happen, and not merely how likely they are."""
     return sorted(model.instant_parameters.union(*(effect.when.parameters for effect in effects)))
@@ -96,18 +91,23 @@ class Explorer:
         self.position = model.position
         self.deciding = deciding_parameters(model, effects)
         self.regimes = {tuple(parameters[name] for name in self.deciding): 0}
-        largest = max([len(node.states) for node in model.nodes.values()] + [2**16 - 1 if self.deciding else 1])
+        largest = max([len(node.states) for node in model.nodes.values()] + [MAX_REGIMES - 1 if self.deciding else 1])
         self.rows = np.zeros((64, len(model.nodes) + 1), np.min_scalar_type(largest))
         self.index: dict[bytes, int] = {}
         self.link_count = 0
         self.tape = Tape()
-        self.lookups: dict[tuple[str, tuple[int, int] | None], Lookup] = {}
-        self.targets: dict[str, dict[int, list[int]]] = {name: defaultdict(list) for name in model.nodes}
-        for name, node in model.nodes.items():
-            for source, target in node.rates:
-                self.targets[name][source].append(target)
-        self.always: dict[tuple[str, int, int], bool] = {}
-        """Whether a node's jump is possible whatever its parents are."""
+        self.names = list(model.nodes)
+        self.rank = {name: index for index, name in enumerate(model.draw_order)}
+        self.movers = movers = Movers(model, self.tape, self._regime)
+        nodes = model.nodes.values()
+        self.jumps = MoveTable([movers.timed(node) for node in nodes if node.rates], movers.position)
+        self.instant_moves = MoveTable([movers.instant(node) for node in nodes if node.instant_moves], movers.position)
+        kinds: dict[tuple[str, ...], int] = {}
+        at_random = (
+            tuple(n for n in model.redraws.get(name, ()) if not model.nodes[n].is_certain) for name in self.names
+        )
+        self.kinds = np.array([kinds.setdefault(redrawn, len(kinds)) for redrawn in at_random])
+        """Nodes of one kind draw the same others again at random."""
         self.timed: list[Links] = []
         self.instant: list[Links] = []
         self.acted: dict[Effect, list[Links]] = {effect: [] for effect in effects}
@@ -129,7 +129,7 @@ class Explorer:
 
     def _expand(self, states: Paths) -> None:
         states = self._move_instantly(states)
-        if self.relevance and states.origins.size and len(self.index) > WORTH_MERGING:
+        if self.relevance and states.origins.size >= WIDE_BATCH and len(self.index) > WORTH_MERGING:
             states = self._merged(states, self.relevance)
         if not states.origins.size:
             return
@@ -137,19 +137,23 @@ class Explorer:
             self.acted[effect] += map(self._links, self._acted(effect, states))
         if self.stop is not None:
             states = states.where(~self._stopped(states))
-        # A small batch costs mostly calls, so there the nodes that redraw the same others go on together.
-        is_small, pending = states.origins.size <= SMALL_BATCH, defaultdict[tuple[str, ...], list[Paths]](list)
-        for name, node in self.model.nodes.items():
-            pending[tuple(self.model.redraws.get(name, ()))] += self._jumps(node, states)
-            if not is_small:
-                self._land(pending)
-        self._land(pending)
+        if states.origins.size:
+            self.timed += self._made(states, self.jumps.of(states.rows))
 
-    def _land(self, pending: dict[tuple[str, ...], list[Paths]]) -> None:
-        for redrawn, jumps in pending.items():
-            if jumps:
-                self.timed.append(self._links(self._drawn(_together(jumps), redrawn)))
-        pending.clear()
+    def _made(self, states: Paths, moves: Moves) -> Iterator[Links]:
+        """Where the moves lead. A node that follows from its parents may be drawn once too often, so many go as one."""
+        most = max(states.origins.size, BATCH_BYTES // self.rows[0].nbytes)
+        for first in range(0, moves.cases.size, most):
+            some = moves.where(slice(first, first + most))
+            movers = np.flatnonzero(np.bincount(some.columns))
+            for kind in (kinds := set(self.kinds[movers].tolist())):
+                cases, columns, targets, slots = (
+                    some.where(self.kinds[some.columns] == kind) if len(kinds) > 1 else some
+                )
+                paths = states.where(cases)._replace(slots=slots)
+                paths.rows[np.arange(cases.size), columns] = targets
+                redrawn = (self.model.redraws[self.names[i]] for i in movers[self.kinds[movers] == kind].tolist())
+                yield self._links(self._drawn(paths, sorted(set[str]().union(*redrawn), key=self.rank.__getitem__)))
 
     def _stopped(self, states: Paths) -> Array:
         return np.broadcast_to(self.stop is not None and self.stop.evaluate(self.columns(states), {}), len(states.rows))
@@ -169,41 +173,12 @@ class Explorer:
 
     def _move_instantly(self, states: Paths) -> Paths:
         """Make the first enabled instant move in each state that has one, and return the others."""
-        waiting = np.ones(states.origins.size, bool)
-        columns, parameters = self.columns(states), self._regime(states)
-        for name, node in self.model.nodes.items():
-            for move in node.instant_moves:
-                enabled = waiting & (columns[name] == move.source)
-                if enabled.any() and (enabled := enabled & move.when.evaluate(columns, parameters)).any():
-                    waiting &= ~enabled
-                    moved = states.where(enabled)
-                    moved.rows[:, self.position[name]] = move.target
-                    self.instant.append(self._links(self._drawn(moved, self.model.redraws[name])))
-        return states.where(waiting)
-
-    def _jumps(self, node: Node, states: Paths) -> Iterator[Paths]:
-        if not node.rates or not states.origins.size:
-            return
-        column = self.columns(states)[node.name]
-        for source in np.flatnonzero(np.bincount(column)).tolist():
-            here = states.where(column == source) if source in self.targets[node.name] else states
-            for target in self.targets[node.name].get(source, ()):
-                pair_rules = node.rates[source, target]
-                if (node.name, source, target) not in self.always:
-                    every = combinations(self.model, mentioned(pair_rules), node, source)
-                    surely = every is not None and rules.possible(pair_rules, every)[0].all()
-                    self.always[node.name, source, target] = bool(surely)
-                if self.always[node.name, source, target]:
-                    paths = here._replace(rows=here.rows.copy())
-                else:
-                    possible = rules.possible(pair_rules, self.columns(here))[0]
-                    paths = here.where(np.broadcast_to(possible, here.origins.shape))
-                if paths.origins.size:
-                    slots = self._lookup(node, (source, target), pair_rules).first_slots(
-                        self.columns(paths), paths.origins.size
-                    )
-                    paths.rows[:, self.position[node.name]] = target
-                    yield paths._replace(slots=slots)
+        if not (moves := self.instant_moves.of(states.rows)).cases.size:
+            return states
+        moves = moves.where(np.argsort(moves.columns, kind="stable"))
+        cases, firsts = np.unique(moves.cases, return_index=True)
+        self.instant += self._made(states, moves.where(np.sort(firsts)))
+        return states.where(np.delete(np.arange(states.origins.size), cases))
 
     def _acted(self, effect: Effect, states: Paths) -> Iterator[Paths]:
         paths = states._replace(rows=states.rows.copy())
@@ -216,7 +191,7 @@ class Explorer:
             renumbered = np.zeros(len(changed), int)
             renumbered[present] = [self.regimes.setdefault(changed[i], len(self.regimes)) for i in present]
             paths.rows[:, -1] = renumbered[paths.rows[:, -1]]
-        applies = effect.when.evaluate(self.columns(paths), self._regime(paths))
+        applies = effect.when.evaluate(self.columns(paths), self._regime(paths.rows[:, -1]))
         differs = np.zeros((paths.origins.size, len(effect.do)), bool)
         for i, (name, state) in enumerate(effect.do):
             differs[:, i] = applies & (self.columns(paths)[name] != state)
@@ -238,27 +213,15 @@ class Explorer:
             self._check_size(int(np.count_nonzero(possible)))
             possible[:, 0] |= ~possible.any(axis=1)  # A gap in the table, which the lookup will report.
             which, outcomes = np.nonzero(possible)
-            slots = self._lookup(node, None, node.table).first_slots(columns, count)[which] + outcomes.astype(np.int32)
+            slots = self.movers.lookup(node).first_slots(columns, count)[which] + outcomes.astype(np.int32)
             paths = paths.where(which)
             paths.rows[:, self.position[name]] = outcomes
             paths = paths._replace(slots=self.tape.products(paths.slots, slots))
         return paths
 
-    def _lookup(self, node: Node, pair: tuple[int, int] | None, node_rules: Sequence[Rule]) -> Lookup:
-        if (node.name, pair) not in self.lookups:
-            sizes = {name: len(self.model.nodes[name].states) for name in mentioned(node_rules)}
-            compute = (
-                partial(rules.probabilities, self.model, node)
-                if pair is None
-                else partial(_rate, self.model, node_rules)
-            )
-            slopes = partial(rule_slopes, node_rules, pair is None)
-            self.lookups[node.name, pair] = Lookup(self.tape, sizes, len(node_rules[0].values), compute, slopes)
-        return self.lookups[node.name, pair]
-
-    def _regime(self, paths: Paths) -> Parameters:
+    def _regime(self, regimes: Array) -> Parameters:
         values = np.array(list(self.regimes))
-        return {name: values[paths.rows[:, -1], i] for i, name in enumerate(self.deciding)}
+        return {name: values[regimes, i] for i, name in enumerate(self.deciding)}
 
     def _links(self, paths: Paths) -> Links:
         """Number the states that the paths reach, adding those that are new."""
@@ -281,7 +244,3 @@ class Explorer:
 
 def _keys(rows: Array) -> list[bytes]:
     return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
-
-
-def _rate(model: Model, pair_rules: Sequence[Rule], columns: Columns, parameters: Parameters) -> list[Array]:
-    return [rules.rate(model, pair_rules, columns, parameters)]

@@ -92,6 +92,8 @@ def _build(
         return ExploredSpace(Explorer(model, effects, parameters, stop, min(limit, MAX_STATES), watched))
 
     axes = None if representation == "sparse" else axes_of(model)
+    if representation != "factored" and any(map(_is_scattered, model.nodes.values())):
+        axes = None
     size = math.prod(axes.values()) if axes is not None else 0
     if axes is not None and size <= SMALL_PRODUCT:
         return ProductSpace(model, matrix_free=representation == "factored")
@@ -129,6 +131,12 @@ def _build(
         ) from None
 
 
+def _is_scattered(node: Node) -> bool:
+    """Whether its jumps lie thinly on many diagonals, as resets do. A product holds each diagonal whole."""
+    size = len(node.states)
+    return size > 256 and len({target - source for source, target in node.rates}) * size > 64 * (len(node.rates) + size)
+
+
 def _free_states(model: Model, node: Node) -> int:
     """How many of its states the node surely reaches whatever the others do. Their product is a floor on the space."""
     if node.instant_moves or (node.immediate and node.parents):
@@ -138,8 +146,10 @@ def _free_states(model: Model, node: Node) -> int:
     starts = [state for state, possible in enumerate(rules.possible(node.table, columns)) if possible.all()]
     onward: dict[int, list[int]] = {}
     for (source, target), pair_rules in node.rates.items():
-        columns = combinations(model, mentioned(pair_rules), node, source)
-        if columns is not None and np.all(rules.possible(pair_rules, columns)[0]):
+        if rules.surely_possible(pair_rules) or (
+            (columns := combinations(model, mentioned(pair_rules), node, source)) is not None
+            and np.all(rules.possible(pair_rules, columns)[0])
+        ):
             onward.setdefault(source, []).append(target)
     reached = set(starts)
     while starts:

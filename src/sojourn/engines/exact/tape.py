@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,22 +37,34 @@ class Lookup:
         self.differentiate = differentiate
         self.slots: list[Array] = []
         self.cases: dict[str, list[Array]] = {name: [] for name in sizes}
-        combinations = math.prod(sizes.values())
-        self.known = np.full(combinations, -1, np.int32) if combinations <= MAX_INDEXED_COMBINATIONS else None
         tape.lookups.append(self)
 
+    def add(self, columns: Columns, rows: Array) -> Array:
+        """For each of these states, the first of `width` new slots that will hold its numbers."""
+        if not rows.size:
+            return np.zeros(0, np.int32)
+        self.slots.append(self.tape.allocate(rows.size * self.width)[:: self.width])
+        for name, cases in self.cases.items():
+            cases.append(columns[name][rows])
+        return self.slots[-1]
+
     def first_slots(self, columns: Columns, count: int) -> Array:
-        """For each of `count` states, the first of the `width` slots that will hold its numbers."""
-        if self.known is None:
-            return self._new(columns, np.arange(count))
+        """As `add` for all `count` states, but those that are alike to the rules share their slots."""
+        if (known := self._known) is None:
+            return self.add(columns, np.arange(count))
         codes = np.zeros(count, np.int32)
         for name, size in self.sizes.items():
             codes = codes * size + columns[name]
-        if (unseen := np.flatnonzero(self.known[codes] < 0)).size:
-            self.known[codes[unseen]] = unseen  # Of the states with one code, one is left standing.
-            examples = unseen[self.known[codes[unseen]] == unseen]
-            self.known[codes[examples]] = self._new(columns, examples)
-        return self.known[codes]
+        if (unseen := np.flatnonzero(known[codes] < 0)).size:
+            known[codes[unseen]] = unseen  # Of the states with one code, one is left standing.
+            examples = unseen[known[codes[unseen]] == unseen]
+            known[codes[examples]] = self.add(columns, examples)
+        return known[codes]
+
+    @cached_property
+    def _known(self) -> Array | None:
+        combinations = math.prod(self.sizes.values())
+        return np.full(combinations, -1, np.int32) if combinations <= MAX_INDEXED_COMBINATIONS else None
 
     def fill(self, values: Array, parameters: Parameters) -> None:
         for slots, columns in self._met():
@@ -67,12 +80,6 @@ class Lookup:
     def _met(self) -> Iterator[tuple[Array, Columns]]:
         if self.slots:
             yield np.concatenate(self.slots), {name: np.concatenate(cases) for name, cases in self.cases.items()}
-
-    def _new(self, columns: Columns, rows: Array) -> Array:
-        self.slots.append(self.tape.allocate(rows.size * self.width)[:: self.width])
-        for name, cases in self.cases.items():
-            cases.append(columns[name][rows])
-        return self.slots[-1]
 
 
 class _Step(NamedTuple):
