@@ -1,5 +1,6 @@
 """Rare, stiff and extreme cases against closed forms and mpmath. The reported error must cover the true one."""
 
+import itertools
 import math
 import random
 
@@ -120,6 +121,25 @@ def test_jeffreys_rule_gives_the_stated_probabilities_however_rare(fails):
         Evidence().at(1, A={"up": 0.3, "down": 0.7}).at(2, A={"up": 1e-20, "down": 1}).at(3, A={"up": 0.9, "down": 0.1})
     )
     assert_honest(repairable(fails).given(evidence).probability("A == up", at=[1, 2, 3]), [0.3, 1e-20, 0.9])
+
+
+@pytest.mark.parametrize("gap", [0.5, 0.1])
+def test_jeffreys_rule_on_many_observations(gap):
+    """Against proportional fitting of the whole table of the states at the times observed."""
+    count, draws = 10, random.Random(0)
+    stated, evidence = [draws.uniform(0.4, 0.6) for _ in range(count)], Evidence()
+    half = np.array((mpmath.expm(mpmath.matrix([[-0.5, 0.5], [2, -2]]) * gap / 2)).tolist(), float)
+    step = half @ half
+    table = step[0]
+    for i, share in enumerate(stated, 1):
+        evidence = evidence.at(i * gap, A={"up": 1 - share, "down": share})
+        table = table[..., None] * step if i > 1 else table
+    for _, (axis, share) in itertools.product(range(400), enumerate(stated)):
+        view = np.moveaxis(table, axis, -1)
+        view *= [1 - share, share] / view.reshape(-1, 2).sum(axis=0)
+    between = (table.reshape(2, 2, -1).sum(axis=2) * np.outer(half[:, 1], half[1]) / step).sum()
+    answer = repairable().given(evidence).probability("A == down", at=[1.5 * gap, count * gap])
+    assert_honest(answer, [between, stated[-1]], reference_error=1e-14)
 
 
 def wearing_out(first, second):

@@ -2,7 +2,8 @@
 
 The posterior closest to the model that meets the stated probabilities multiplies each path by one weight for each
 observation. Iterative proportional fitting finds them at the cost of a forward and a backward pass for each sweep.
-Where observations are so tightly linked that it crawls, Newton's method on the same concave objective takes over.
+With many observations the sweeps are extrapolated. Where they crawl all the same, Newton's method takes over on the
+same concave objective, each step of which costs a sweep for every weight.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from sojourn import progress
 from sojourn.errors import ComputationError, InputError, listed
 from sojourn.evidence.timeline import Weigh
+from sojourn.markov.anderson import Anderson
 from sojourn.model.expressions import Array
 
 Sweep = Callable[[list[Array], Callable[[int, Array], None]], None]
@@ -21,6 +23,12 @@ of its alternatives, its own weight left out. A visit may change that observatio
 
 ROUNDS = 200
 GOOD_PROGRESS = 0.6
+FEW_WEIGHTS = 16
+"""Up to here Newton's method is cheap."""
+WINDOW = 60
+STALLED = 100
+"""Extrapolated sweeps without progress."""
+MAX_EXTRAPOLATED_ERROR = 2e-9
 NOISE = 2e-14
 FLAT = 1e-14
 """Curvature below this is lost in rounding."""
@@ -81,11 +89,13 @@ class _Fitter:
         self.radius = 4.0
 
     def solve(self) -> Fit:
+        if self.target.size > FEW_WEIGHTS and len(self.targets) > 1 and (result := self.extrapolated()):
+            return result
         previous, step = np.inf, None
         for round_ in range(ROUNDS):
             progress.report("Fitting uncertain evidence", round_)
             miss = self.proportional_sweep()
-            noise = self.noise * (len(self.targets) ** 0.5 + abs(self.weights).max())
+            noise = self.sweep_noise()
             if len(self.targets) == 1 and round_ == 0:
                 return self.result(noise)
             if miss <= noise or (previous <= miss <= 100 * noise):
@@ -103,6 +113,33 @@ class _Fitter:
         raise ComputationError(
             "the uncertain observations could not be fitted; they may only just contradict one another"
         )
+
+    def sweep_noise(self) -> float:
+        return self.noise * (len(self.targets) ** 0.5 + abs(self.weights).max())
+
+    def extrapolated(self) -> Fit | None:
+        """None if the sweeps stall, or if the weights are so loosely held that a small miss does not settle them."""
+        anderson, sizes = Anderson(self.weights.size, WINDOW), np.diff(self.bounds, prepend=0)
+        visited, best, best_at = list[tuple[Array, float]](), np.inf, 0
+
+        def centred(weights: Array) -> Array:
+            return weights - np.repeat(np.add.reduceat(weights, self.bounds - sizes) / sizes, sizes)
+
+        while len(visited) - best_at < STALLED and abs(self.weights).max() < VANISHING:
+            progress.report("Fitting uncertain evidence", len(visited))
+            visited.append((centred(self.weights), miss := self.proportional_sweep()))
+            weights, noise = centred(self.weights), self.sweep_noise()
+            if miss <= noise or (best <= miss <= 10 * noise):
+                # The way here shows how far from their end the weights can be for a given miss.
+                looseness = max(abs(earlier - weights).max() / (then + noise) for earlier, then in visited)
+                if (error := 4 * max(1.0, looseness) * (miss + noise)) <= max(MAX_EXTRAPOLATED_ERROR, 100 * noise):
+                    return self.result(error)
+                break
+            if miss < best / 2:
+                best, best_at = miss, len(visited)
+            self.weights += anderson.leap(weights - visited[-1][0])
+        self.weights[:] = 0.0
+        return None
 
     def result(self, error: float) -> Fit:
         return Fit([part - part.max() for part in self.split(self.weights)], error)

@@ -21,9 +21,13 @@ class Anderson:
 
     def extrapolated(self, image: Array, change: Array) -> Array:
         """The next point, given the last one's image and the log of their ratio."""
+        return image * np.exp(self.leap(change))
+
+    def leap(self, change: Array) -> Array | float:
+        """How far to go past the image, in logarithms, given how far that lies from the last point."""
         if self.previous is None:
             self.previous = change, 0.0, np.zeros(len(self.gram))
-            return image
+            return 0.0
         last_change, last_leap, overlaps = self.previous
         slot, used = self.count % len(self.gram), min(self.count + 1, len(self.gram))
         self.count += 1
@@ -42,4 +46,4 @@ class Anderson:
         if (longest := max(leap.max(), -leap.min())) > MAX_LEAP:
             leap *= MAX_LEAP / longest
         self.previous = change, leap, overlaps
-        return image * np.exp(leap)
+        return leap

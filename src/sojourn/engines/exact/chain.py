@@ -88,8 +88,9 @@ class Chain(Generic[M]):
                 masks.append(by_label.reshape(-1, *(1,) * (len(stretch.layers) - axis - 1), *by_label.shape[1:]))
         return self.spread(reduce(np.logical_and, masks), stretch) if masks else None
 
-    def _members(self, node: str, sets: Iterable[frozenset[int]]) -> Array:
-        return np.stack([InStates(node, states).evaluate(self.space.columns, {}) for states in sets])
+    def _members(self, node: str, sets: tuple[frozenset[int], ...]) -> Array:
+        columns = self.space.columns
+        return self.cached((node, sets), lambda: np.stack([InStates(node, s).evaluate(columns, {}) for s in sets]))
 
     def jumps(self, stretch: Stretch, required: Iterable[Jump]) -> tuple[Operator, Array | None]:
         """The jumps that are all of `required` and that the stretch permits; and each state's rate of those it bans."""
@@ -139,7 +140,7 @@ class Chain(Generic[M]):
         n = self.space.size
         match event:
             case Weigh():
-                return self._weighing(event, weights or event.alternatives.weights)
+                return self.weighing(event, weights or event.alternatives.weights)
             case Force():
                 return Step.of(self.jumps(event.stretch, event.jumps)[0])
             case Watch():
@@ -164,9 +165,9 @@ class Chain(Generic[M]):
                 return Step(lambda v: v * allowed, lambda v: v * allowed)
         return Step(lambda v: v, lambda v: v)
 
-    def _weighing(self, event: Weigh, weights: tuple[float, ...]) -> Step:
+    def weighing(self, event: Weigh, weights: Sequence[float] | Array) -> Step:
         members, shape = self._members(event.node, event.alternatives.sets), self.space.shape
-        by_label = members * np.reshape(weights, (-1, *(1,) * len(shape)))
+        by_label = (members.T * weights).T
         if event.labelled:
             return Step(
                 lambda v: (v.reshape(-1, 1, *shape) * by_label).ravel(),
@@ -179,6 +180,18 @@ class Chain(Generic[M]):
             return (vector.reshape(-1, *shape) * combined).ravel()
 
         return Step(weigh, weigh, float(combined.max()))
+
+    def by_alternative(self, event: Weigh, before: M, after: M) -> M:
+        """For each alternative, the weight of the paths that take it, from the vectors on either side of the event."""
+        count, n = len(event.alternatives.sets), self.space.size
+        if event.labelled:
+            labelled = self.step(event, (1.0,) * count).apply(before)
+            return (labelled * after).map(lambda v: v.reshape(-1, count, n).sum(axis=(0, 2)))
+        members = self._members(event.node, event.alternatives.sets)
+        unread = (0, *(axis for axis, size in enumerate(members.shape[1:], 1) if size == 1))
+        return (before * after).map(
+            lambda v: members.reshape(count, -1) @ v.reshape(-1, *self.space.shape).sum(axis=unread).ravel(), count
+        )
 
     def signs(self, terms: Sequence[RewardTerm], parameters: Values) -> set[int]:
         """Which of +1 and -1 the terms take. Each is summed apart, since vectors hold no negative numbers."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from operator import add
 from typing import Generic
@@ -19,6 +19,9 @@ from sojourn.markov.curves import Future
 from sojourn.markov.factored import slowest_rate
 from sojourn.markov.numbers import TINY, Array, M, Underflow
 from sojourn.model.expressions import Values
+
+WIDEST_WEIGHTS = 100.0
+"""Log weights within this of 0 are applied as plain numbers."""
 
 
 class Impossible(InputError):
@@ -129,17 +132,19 @@ class Posterior(Generic[M]):
     def cross(self, event: Event, vector: M, backward: bool = False) -> M:
         if not is_uncertain(event):
             return self.chain.step(event).apply(vector, backward)
+        if abs(log_weights := self.log_weights(event)).max() < WIDEST_WEIGHTS:
+            return self.chain.weighing(event, np.exp(log_weights)).apply(vector, backward)
         return reduce(add, (self.chosen(event, i, vector, backward) for i in range(len(event.alternatives.sets))))
 
     def chosen(self, event: Weigh, index: int, vector: M, backward: bool = False) -> M:
         """Across an uncertain observation, on the paths that take one alternative."""
-        log_weight = self._weights[id(event)][index] if self._weights else 0.0
-        crossed = self._alternative(event, index, vector, backward)
+        log_weight, only = self.log_weights(event)[index], np.eye(1, len(event.alternatives.sets), index)[0]
+        crossed = self.chain.step(event, tuple(only.tolist())).apply(vector, backward)
         return crossed.decayed(-log_weight) if log_weight > -math.inf else self.number(np.zeros(crossed.values.size))
 
-    def _alternative(self, event: Weigh, index: int, vector: M, backward: bool = False) -> M:
-        only = tuple(float(i == index) for i in range(len(event.alternatives.sets)))
-        return self.chain.step(event, only).apply(vector, backward)
+    def log_weights(self, event: Weigh) -> Array:
+        """Of an uncertain observation's alternatives, as fitted so far."""
+        return self._weights[id(event)] if self._weights else np.zeros(len(event.alternatives.sets))
 
     def across_stretch(self, index: int, vector: M, backward: bool = False) -> M:
         progress.report("Following the evidence", len(self.times) - index if backward else index, len(self.times))
@@ -171,21 +176,27 @@ class Posterior(Generic[M]):
 
     def _before(self, index: int) -> M:
         """The backward vector just before the events of a moment."""
+        return self._back_through(self.moments[index].events, self._after(index))[0]
+
+    def _after_each_event(self, index: int) -> list[M]:
+        return self._back_through(self.moments[index].events[1:], self._after(index))
+
+    def _after(self, index: int) -> M:
+        """The backward vector just after the events of a moment."""
         last = self.last_informative
+
+        def earlier(back: int, later: M) -> M:
+            before = self._back_through(self.moments[last - back + 1].events, later)[0]
+            return self.across_stretch(last - back, before, backward=True)
+
         if self._backward is None:
-            self._backward = Checkpoints(
-                self._before_events(last, None)[0],
-                lambda back, later: self._before_events(
-                    last - back, self.across_stretch(last - back, later, backward=True)
-                )[0],
-            )
+            self._backward = Checkpoints(self.number(np.ones(self.chain.size(self.moments[last].stretch))), earlier)
         return self._backward[last - index]
 
-    def _before_events(self, index: int, vector: M | None) -> list[M]:
-        """The backward vector before each event of the moment, and after the last."""
-        moment = self.moments[index]
-        vectors = [vector or self.number(np.ones(self.chain.size(moment.stretch)))]
-        for event in reversed(moment.events):
+    def _back_through(self, events: Sequence[Event], vector: M) -> list[M]:
+        """The backward vector before each of the events, and after the last."""
+        vectors = [vector]
+        for event in reversed(events):
             vectors.append(self.cross(event, vectors[-1], backward=True))
         return vectors[::-1]
 
@@ -200,23 +211,24 @@ class Posterior(Generic[M]):
             if i:
                 vector = self.across_stretch(i - 1, vector)
             if self.uncertain[visited][0] == i:
-                future = self.future(i)
-                later = self._before_events(i, self.across_stretch(i, future.vector, backward=True) if future else None)
+                later = self._after_each_event(i)
             for position, event in enumerate(self.moments[i].events):
                 if is_uncertain(event):
-                    visit(visited, self._scores(event, vector, later[position + 1]))
+                    visit(visited, self._scores(event, vector, later[position]))
                     visited += 1
                 vector = self.cross(event, vector)
 
     def _scores(self, event: Weigh, vector: M, later: M) -> Array:
-        totals = [(self._alternative(event, i, vector) * later).total() for i in range(len(event.alternatives.sets))]
-        scores, method = np.full(len(totals), -math.inf), self.chain.method
-        for i, total in enumerate(totals):
-            if not total.is_zero():
-                scores[i], error = np.ravel(total.log(method.tolerance))
-                if method.leapt and error > method.tolerance.relative / 30:
-                    raise Underflow
-                self._noise = max(self._noise, error if method.leapt else 0.0)
+        totals, method = self.chain.by_alternative(event, vector, later), self.chain.method
+        scores, possible = np.full(totals.values.size, -math.inf), totals.values > 0
+        if not possible.all():
+            totals[~possible].is_zero()  # Raises unless they are truly 0.
+            totals = totals[possible]
+        scores[possible], errors = totals.log(method.tolerance)
+        if method.leapt:
+            if errors.max(initial=0.0) > method.tolerance.relative / 30:
+                raise Underflow
+            self._noise = errors.max(initial=self._noise)
         return scores
 
     def _blame(self, event: Event, before: M) -> Fault:

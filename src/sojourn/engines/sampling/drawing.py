@@ -45,7 +45,7 @@ def _exactly(setting: Setting, until: float, count: int, budget: Budget) -> Path
         raise TooLarge
     solver = Solver(chain.space, setting.parameters, setting.moments, Options(), len(setting.moments))
     solver.solve(prepared)
-    fitted = {event.causes[0]: np.exp(solver.posterior._weights[id(event)]) for _, event in solver.posterior.uncertain}
+    fitted = {event.causes[0]: np.exp(solver.posterior.log_weights(event)) for _, event in solver.posterior.uncertain}
     return bridged(chain, fitted, until, count, np.random.default_rng(budget.seeds(1)[0]))
 
 
