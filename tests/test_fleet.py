@@ -99,7 +99,7 @@ def test_batches_agree_with_the_ordinary_engine(visits, relative, alone):
 def check_random_study(seed):
     """Its evidence holds for all units, so a unit with an empty row must get the study's own answers."""
     document = random_study(seed)
-    plain = [o for o in document.get("evidence", []) if "{" not in str(list(o.values())) and o.get("jumps") != "some"]
+    plain = [o for o in document.get("evidence", []) if o.get("jumps") != "some"]
     study = sojourn.Study({**document, "evidence": plain})
     table = run_fleet(study, pd.DataFrame({"id": ["x"], "time": 0, "node": None, "state": None}))
     belief = study.belief()
@@ -117,6 +117,37 @@ def test_random_studies(alone):
     for seed in range(16):
         check_random_study(seed)
     assert len(alone) < 12
+
+
+def inspections(units, seed):
+    """Visits at which each node may be seen, and some states are given as probabilities."""
+    rng = np.random.default_rng(seed)
+    cells = {"A": ["up", "down", "", "{up: 0.3, down: 0.7}"], "B": ["new|worn", "", "{new: 0.9, worn: 0.1}"]}
+    columns = {node: rng.choice(texts, 4 * units) for node, texts in cells.items()}
+    times = rng.uniform(1, 3, (units, 4)).cumsum(axis=1).ravel()
+    return pd.DataFrame({"id": np.arange(units).repeat(4), "time": times, **columns})
+
+
+def test_jeffreys_rule_is_fitted_for_all_units_at_once(alone):
+    queries = {name: query for name, query in QUERIES.items() if "given" not in query and name != "fit"}
+    study, table = sojourn.Study({**MODEL, "queries": queries}), inspections(5, seed=0)
+    together = run_fleet(study, table, visits=True)
+    assert not alone
+    apart = run_fleet(study, table, visits=True, representation="dense")
+    assert together.value.to_numpy() == pytest.approx(apart.value.to_numpy(), rel=1e-8, abs=0)
+
+    last = table.groupby("id").tail(1).assign(B="{new: 0.25, worn: 0.75}")
+    stated = sojourn.Study({**MODEL, "queries": {"worn": {"probability": "B == worn", "at": 0}}})
+    answers = run_fleet(stated, pd.concat([table.drop(last.index), last]), visits=True, relative=True)
+    assert answers.value.to_numpy() == pytest.approx(0.75, rel=1e-12)
+
+
+def test_jeffreys_rule_is_refitted_for_a_filter_and_has_no_likelihood():
+    study = sojourn.Study({**MODEL, "queries": {name: QUERIES[name] for name in ("filtered", "fit")}})
+    table = inspections(2, seed=1).assign(A="{up: 0.3, down: 0.7}")
+    together, apart = (run_fleet(study, table, visits=True, representation=how) for how in ("auto", "dense"))
+    assert together.value.to_numpy() == pytest.approx(apart.value.to_numpy(), rel=1e-9, nan_ok=True)
+    assert together.fault[together["query"] == "fit"].str.contains("likelihood").all()
 
 
 def test_long_records_are_cut_into_legs_without_loss(alone):

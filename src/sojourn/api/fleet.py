@@ -21,6 +21,7 @@ from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
 from sojourn.evidence.actions import check_readings, in_order
+from sojourn.markov.threads import serial_blas
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import Array
 from sojourn.queries.answers import cells
@@ -107,7 +108,7 @@ class _Piece:
             self._blame(unit, slice(None), fault)
         options = self.belief._options
         if options.engine in ("auto", "exact") and options.representation == "auto":
-            with memory.capped(options.memory), np.errstate(all="ignore"):
+            with memory.capped(options.memory), np.errstate(all="ignore"), serial_blas:
                 self._together(np.flatnonzero(self.fault[:, 0] == 0))
         for unit in np.flatnonzero(((self.engine == 0) & (self.fault == 0)).any(axis=1)).tolist():
             self._alone(unit)

@@ -13,9 +13,8 @@ from sojourn.learning.paths import Paths
 from sojourn.model import rules
 from sojourn.model.expressions import Array, Parameters, Values
 from sojourn.model.nodes import Model, Node
+from sojourn.records.columns import first_of_each, starts
 from sojourn.records.histories import Histories
-from sojourn.records.marks import first_of_each
-from sojourn.records.rows import starts
 
 
 class Factor(NamedTuple):

@@ -18,8 +18,8 @@ from sojourn.learning.counts import Counts, Family, codes
 from sojourn.learning.structure import MAX_FAMILY_CELLS, SCORES, by_score, by_tests
 from sojourn.learning.trajectories import CompleteRecords
 from sojourn.model.expressions import quoted
+from sojourn.records.columns import starts
 from sojourn.records.layout import named
-from sojourn.records.rows import starts
 
 METHODS = (*SCORES, "tests")
 ANY = "*"

@@ -17,6 +17,7 @@ from sojourn.errors import InputError
 from sojourn.evidence.observations import Observation
 from sojourn.learning.counted import Counted
 from sojourn.learning.paths import complete_paths
+from sojourn.markov.threads import serial_blas
 from sojourn.model.expressions import Array, Values
 from sojourn.model.reading import Definition
 from sojourn.records.histories import Histories
@@ -61,7 +62,7 @@ class Likelihood:
 
 
 def _evaluate(parameters: Values, names: Sequence[str], careful: bool, term: Term) -> Array:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas:
         return term(parameters, names, careful)
 
 
@@ -87,7 +88,7 @@ def _terms(definition: Definition, histories: Histories) -> Iterator[Term]:
         if count > 1:
             yield from (term for half in (lower, ~lower) for term in _terms(definition, histories.only(half)))
             return
-    alone = batch.timelines.unsupported if batch else np.ones(count, bool)
+    alone = batch.timelines.unsupported | batch.uncertain if batch else np.ones(count, bool)
     if batch and not alone.any():
         yield partial(_together, definition, histories, batch)
         return

@@ -10,9 +10,9 @@ from sojourn.evidence.observations import Interval, Point, Transition
 from sojourn.model import rules
 from sojourn.model.expressions import ALWAYS, Array
 from sojourn.model.nodes import Model
+from sojourn.records.columns import ends, ordered, starts
 from sojourn.records.facts import Fact
 from sojourn.records.histories import Histories
-from sojourn.records.rows import ends, ordered, starts
 
 STAYS, SEEN, JUMPS, ACTS, OTHER = range(5)
 

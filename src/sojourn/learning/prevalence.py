@@ -13,9 +13,9 @@ from sojourn.errors import ComputationError, InputError, Place, listed
 from sojourn.evidence.observations import Interval, Point
 from sojourn.learning.likelihood import first_rows
 from sojourn.model.expressions import Array
+from sojourn.records.columns import ends, starts
 from sojourn.records.histories import Histories
 from sojourn.records.layout import named
-from sojourn.records.rows import ends, starts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,9 +12,10 @@ from sojourn.evidence.actions import Effect
 from sojourn.evidence.observations import Point, Transition
 from sojourn.model.expressions import Array
 from sojourn.records import cells
+from sojourn.records.columns import first_of_each, groups, starts
 from sojourn.records.facts import NOWHERE, Facts
 from sojourn.records.layout import ACTION_KEYS, OBSERVATION_KEYS, Layout, Roles, folded
-from sojourn.records.rows import Rows, starts
+from sojourn.records.rows import Rows
 
 
 class Kind(IntEnum):
@@ -68,11 +69,6 @@ def read_marks(rows: Rows, roles: Roles, layout: Layout, facts: Facts) -> Marks:
     return marks.where(np.argsort(marks.row, kind="stable"))
 
 
-def first_of_each(codes: Array) -> Array:
-    """Where each code first appears, for codes numbered in order of appearance."""
-    return np.flatnonzero(starts(np.maximum.accumulate(codes)))
-
-
 class _Reader:
     def __init__(self, facts: Facts, layout: Layout, roles: Roles) -> None:
         self.facts = facts
@@ -91,7 +87,7 @@ class _Reader:
                 read.append([])
                 problems[code] = error.faults[0].message
         if problems:
-            for code, where in pd.Series(codes).groupby(codes).indices.items():
+            for code, where in groups(codes):
                 if code in problems:
                     rows.report(chosen[where], problems[code])
         for depth in range(max(map(len, read), default=0)):

@@ -19,12 +19,13 @@ from sojourn.model.checks import combinations
 from sojourn.model.expressions import Array
 from sojourn.model.reading import Definition
 from sojourn.records import cells
+from sojourn.records.columns import by_value, ends, starts
 from sojourn.records.facts import NOWHERE, Facts
 from sojourn.records.histories import Covariates, Histories
 from sojourn.records.layout import Layout, Roles, roles_of, several
 from sojourn.records.marks import read_marks
-from sojourn.records.rows import Rows, ends, read_rows, starts
-from sojourn.records.spells import Entered, Stated, by_value, spells
+from sojourn.records.rows import Rows, read_rows
+from sojourn.records.spells import Entered, Stated, spells
 from sojourn.records.tables import BLOCK_ROWS, Block, blocks
 
 PIECE_UNITS = 10_000

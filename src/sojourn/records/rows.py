@@ -8,6 +8,7 @@ import pandas as pd
 from sojourn.errors import Fault, InputError, shortened
 from sojourn.model.expressions import Array
 from sojourn.records import cells
+from sojourn.records.columns import ordered
 from sojourn.records.layout import Layout, Roles, folded
 from sojourn.records.tables import Block
 
@@ -32,25 +33,6 @@ class Rows(NamedTuple):
             text = message if texts is None else message.replace("{}", shortened(str(texts[row]).strip()))
             unit = int(self.unit[row])
             self.faults.setdefault(unit, Fault(self.block.place(int(self.number[row]), self.names[unit]), text))
-
-
-def starts(*keys: Array) -> Array:
-    """Where sorted keys take a new value."""
-    new = np.zeros(keys[0].size, bool)
-    new[:1] = True
-    for key in keys:
-        new[1:] |= key[1:] != key[:-1]
-    return new
-
-
-def ends(*keys: Array) -> Array:
-    return np.roll(starts(*keys), -1)
-
-
-def ordered(unit: Array, time: Array) -> Array | slice:
-    """The stable order by unit and time."""
-    later = (unit[1:] > unit[:-1]) | ((unit[1:] == unit[:-1]) & (time[1:] >= time[:-1]))
-    return slice(None) if later.all() else np.lexsort((time, unit))
 
 
 def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Rows:

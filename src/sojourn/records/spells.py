@@ -1,15 +1,15 @@
 """Marks to observations: what is known between one row and the next."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sojourn.model.expressions import Array
+from sojourn.records.columns import by_value, ordered, starts
 from sojourn.records.facts import Facts
 from sojourn.records.marks import Kind, Marks, support
-from sojourn.records.rows import Rows, ordered, starts
+from sojourn.records.rows import Rows
 from sojourn.records.ties import untied
 
 STATES = (Kind.WATCH, Kind.VISIT, Kind.LOST, Kind.PUT, Kind.CAME)
@@ -38,14 +38,6 @@ class Entered(NamedTuple):
     states: frozenset[int]
     node: str
     targets: frozenset[int]
-
-
-def by_value(function: Callable[..., int], *columns: Array) -> Array:
-    """The function of each row of codes, called once for each distinct row."""
-    width = max(int(column.max(initial=0)) for column in columns) + 2
-    codes, distinct = pd.factorize(np.ravel_multi_index([column + 1 for column in columns], [width] * len(columns)))
-    arguments = np.array(np.unravel_index(distinct, [width] * len(columns))).T - 1
-    return np.array([function(*row) for row in arguments.tolist()], np.intp)[codes]
 
 
 def _neighbours(marks: Marks, unit: Array) -> tuple[Array, Array]:

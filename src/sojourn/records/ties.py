@@ -10,9 +10,9 @@ import numpy as np
 from sojourn.errors import Place
 from sojourn.evidence.actions import Effect
 from sojourn.model.expressions import ALWAYS, Array, Values
+from sojourn.records.columns import starts
 from sojourn.records.facts import Facts
 from sojourn.records.marks import Kind, Marks
-from sojourn.records.rows import starts
 
 FIRST_INSTANT = 2.0**-200
 """Stands for the spacing of floats at time 0, which is too small to compute with."""

@@ -9,6 +9,7 @@ import pandas as pd
 from sojourn.engines.batch.matrices import Masks, Matrices
 from sojourn.engines.batch.passes import Passes
 from sojourn.engines.batch.timelines import UNSET, Happening, Timelines, compile_timelines, with_shared
+from sojourn.engines.batch.uncertain import Claim, fit_weights
 from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.explorer import Explorer, TooMany, deciding_parameters
 from sojourn.engines.protocol import Problem
@@ -19,12 +20,14 @@ from sojourn.markov.numbers import EPS, Array
 from sojourn.markov.stack import Stack, add_outer, chunks
 from sojourn.model.expressions import Parameters, Values
 from sojourn.model.nodes import Model
+from sojourn.records.columns import first_of_each, groups
 from sojourn.records.histories import Histories
-from sojourn.records.marks import first_of_each
 
 MAX_STATES = 256
 MAX_ENTRIES = 2**22
 """In one array of vectors or matrices. The ladder holds a few dozen."""
+WORK_ALONE = 50_000
+"""The cube of the states of a chain whose ladder costs what one moment costs in the ordinary engine."""
 SMALLEST = 1e-200
 """Above this, whatever has underflowed is of no account."""
 IMAGINARY = 2.0**-300
@@ -36,7 +39,7 @@ class Crowded(Exception):
 
 
 def batch_of(problem: Problem, histories: Histories, parameters: Values, asked: frozenset[str]) -> "Batch | None":
-    """None if the nodes that are seen or `asked` about, with their ancestors, have too many states."""
+    """None if the nodes that are seen or `asked` about, with their ancestors, have too many states to repay it."""
     model = problem.definition.model
     stated, meanings = with_shared(histories, problem.observations, problem.actions)
     used = [meanings[code] for code in np.flatnonzero(np.bincount(stated.fact)).tolist()]
@@ -63,8 +66,10 @@ def batch_of(problem: Problem, histories: Histories, parameters: Values, asked: 
         histories.covariates,
         len(histories.names),
     )
-    batch = Batch(model, space, timelines)
-    if max(timelines.time.size, (batch.chain.max() + batch.event.max()) * space.size) * space.size > MAX_ENTRIES:
+    batch, moments = Batch(model, space, timelines), timelines.time.size
+    if batch.chain_setting.size * space.size**3 > WORK_ALONE * moments:
+        return None
+    if max(moments, (batch.chain.max() + batch.event.max()) * space.size) * space.size > MAX_ENTRIES:
         raise Crowded
     return batch
 
@@ -82,10 +87,7 @@ class Batch:
         number = {stretch: i for i, stretch in enumerate(dict.fromkeys(h.stretch for h in timelines.happenings))}
         stretch = np.array([number[happening.stretch] for happening in timelines.happenings])[timelines.happening]
         self.chain, keys = pd.factorize(stretch * self.settings + after)
-        kinds, self.chain_setting = np.divmod(keys, self.settings)
-        self.allowed = np.array([self.masks.allowed(stretch) for stretch in number])[kinds]
-        permitted = np.array([self.masks.permitted(stretch) for stretch in number])[kinds]
-        self.kept = permitted & self.allowed[:, :, None] & self.allowed[:, None, :]
+        self._stretches, (self._kinds, self.chain_setting) = list(number), np.divmod(keys, self.settings)
 
         varies = np.array([_varies(happening) for happening in timelines.happenings])[timelines.happening]
         pair = pd.factorize((before * self.settings + after) * varies)[0]
@@ -93,9 +95,41 @@ class Batch:
         examples = first_of_each(self.event)
         self.groups = [
             (timelines.happenings[code], events, before[examples[events]], after[examples[events]])
-            for code, events in pd.Series(examples).groupby(timelines.happening[examples]).indices.items()
+            for code, events in groups(timelines.happening[examples])
         ]
         """Each happening, with its events and their settings before and after."""
+        self.claims = [
+            Claim(
+                np.isin(np.arange(after.size), moments), self.masks.members(seen), np.array(seen.alternatives.weights)
+            )
+            for seen, moments in timelines.glances
+            if seen.is_uncertain
+        ]
+        self.uncertain = np.zeros(timelines.unsupported.size, bool)
+        """The units that follow Jeffrey's rule."""
+        for claim in self.claims:
+            self.uncertain[timelines.unit[claim.made]] = True
+
+    @cached_property
+    def allowed(self) -> Array:
+        """The states of each chain."""
+        return np.array([self.masks.allowed(stretch) for stretch in self._stretches])[self._kinds]
+
+    @cached_property
+    def kept(self) -> Array:
+        """The jumps of each chain."""
+        permitted = np.array([self.masks.permitted(stretch) for stretch in self._stretches])[self._kinds]
+        return permitted & self.allowed[:, :, None] & self.allowed[:, None, :]
+
+    @cached_property
+    def weights(self) -> Array:
+        """What the glances of each moment make of each state."""
+        weights = np.ones((self.timelines.time.size, self.size))
+        for seen, moments in self.timelines.glances:
+            moments, repeats = np.unique(moments, return_counts=True)
+            factors = self.masks.weights(seen)
+            weights[moments] *= factors if repeats.max() == 1 else factors ** repeats[:, None]
+        return weights
 
     def matrices(self, parameters: Parameters, *leading: int) -> Matrices:
         own = {n: np.where(v == UNSET, parameters[n], v) for n, v in self.timelines.settings.items()}
@@ -109,8 +143,8 @@ class Batch:
                 events[chosen] = matrices.event(happening, before, after, amounts)
         return events
 
-    def passes(self, stack: Stack, events: Array, time: Array | None = None) -> Passes:
-        return Passes(stack, self.chain, events, self.event, self.timelines.time if time is None else time, self.bounds)
+    def passes(self, stack: Stack, events: Array, weights: Array, time: Array) -> Passes:
+        return Passes(stack, self.chain, events, self.event, weights, time, self.bounds)
 
 
 def _varies(happening: Happening) -> bool:
@@ -131,8 +165,10 @@ class Solved:
         self.matrices = batch.matrices(parameters)
         self.rates = self.matrices.rates[batch.chain_setting]
         self.stack = Stack(*confined(self.rates, self.rates.sum(axis=2), batch.kept, batch.allowed))
-        self.passes = batch.passes(self.stack, batch.events(self.matrices))
+        weights = batch.weights.copy() if batch.claims else batch.weights
+        self.passes = batch.passes(self.stack, batch.events(self.matrices), weights, batch.timelines.time)
         self.start = self.matrices.initial[batch.timelines.setting[self.passes.first]]
+        self.misfit = fit_weights(self.passes, self.start, batch.claims) if batch.claims else 0.0
         self.forward = self.passes.forward(self.start)
         self.log_likelihood = self.passes.log_total(self.forward)
 
@@ -151,7 +187,8 @@ class Solved:
         """For each unit, a bound on the relative error of any entry of its vectors."""
         passes, logs = self.passes, np.roll(self.forward.logs, -1)
         logs = abs(logs) + abs(np.log(np.maximum(np.roll(self.forward.sums, -1), SMALLEST))) * (passes.durations > 0)
-        return passes.by_unit(self.stack.error(passes.chain, passes.durations, logs) + EPS * self.batch.size)
+        rounding = passes.by_unit(self.stack.error(passes.chain, passes.durations, logs) + EPS * self.batch.size)
+        return rounding * (1 + 4 * self.batch.uncertain) + self.misfit
 
     def gradient(self, names: Sequence[str]) -> Array:
         """Of the sum of the log likelihoods. The expected jumps and times of an E step are its ingredients."""
@@ -161,8 +198,9 @@ class Solved:
         staying = np.diagonal(flux, axis1=1, axis2=2) * batch.allowed
         np.add.at(by_rate, batch.chain_setting, flux * batch.kept - staying[:, :, None])
         totals = np.einsum("ri,ri->r", self.forward.arriving, before)[:, None]
+        after = after * passes.weights / totals
         for rows, selector in chunks(passes.event, batch.size):
-            add_outer(by_event, selector, self.forward.arriving[rows], after[rows] / totals[rows])
+            add_outer(by_event, selector, self.forward.arriving[rows], after[rows])
         by_start = np.zeros_like(self.matrices.initial)
         np.add.at(by_start, batch.timelines.setting[passes.first], before[passes.first] / totals[passes.first])
 

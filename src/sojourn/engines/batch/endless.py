@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from sojourn.markov import elimination
 from sojourn.markov.numbers import Array
+from sojourn.records.columns import groups
 
 
 def _alike(rates: Array, leak: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
     """Chains with the same jumps: which, what reaches what, the transient states, and the time spent in those."""
     pattern = np.packbits(np.concatenate([rates.reshape(len(rates), -1), leak], axis=1) > 0, axis=1)
     codes = np.unique(pattern.view(f"V{pattern.shape[1]}").ravel(), return_inverse=True)[1]
-    for chosen in pd.Series(codes).groupby(codes).indices.values():
+    for _, chosen in groups(codes):
         reach = (rates[chosen[0]] > 0) | np.eye(leak.shape[1], dtype=bool)
         for _ in range(leak.shape[1].bit_length()):
             reach = reach.astype(np.float32) @ reach > 0

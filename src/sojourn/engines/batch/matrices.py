@@ -10,6 +10,7 @@ from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.vanishing import Links
 from sojourn.errors import InputError, Place
 from sojourn.evidence.actions import Effect
+from sojourn.evidence.observations import Point
 from sojourn.evidence.timeline import Act, Confine, Event, Force, Stretch, Weigh
 from sojourn.model.expressions import Array, Expression, InStates, Parameters
 from sojourn.model.nodes import Jump, Model, RewardTerm
@@ -21,7 +22,7 @@ class Masks:
 
     def __init__(self, space: ExploredSpace) -> None:
         self.space = space
-        self._weights: dict[Event, Array] = {}
+        self._weights: dict[Event | Point, Array] = {}
 
     def matching(self, jump: Jump) -> Array:
         column = self.space.columns[jump.node]
@@ -35,14 +36,18 @@ class Masks:
         masks = [*map(self.matching, required), *(~self.matching(jump) for jump in stretch.banned)]
         return reduce(np.logical_and, masks, np.ones((self.space.size,) * 2, bool))
 
-    def weights(self, event: Weigh | Confine) -> Array:
-        if event not in self._weights:
-            self._weights[event] = self.allowed(event.stretch) if isinstance(event, Confine) else self._weighing(event)
-        return self._weights[event]
+    def members(self, seen: Weigh | Point) -> Array:
+        """The states that meet each alternative."""
+        return np.array([InStates(seen.node, own).evaluate(self.space.columns, {}) for own in seen.alternatives.sets])
 
-    def _weighing(self, event: Weigh) -> Array:
-        members = [InStates(event.node, states).evaluate(self.space.columns, {}) for states in event.alternatives.sets]
-        return np.array(event.alternatives.weights) @ np.array(members)
+    def weights(self, event: Weigh | Point | Confine) -> Array:
+        if event not in self._weights:
+            self._weights[event] = (
+                self.allowed(event.stretch)
+                if isinstance(event, Confine)
+                else np.array(event.alternatives.weights) @ self.members(event)
+            )
+        return self._weights[event]
 
 
 class Matrices:

@@ -42,7 +42,8 @@ def measure_all(solved: Solved, measure: q.Measure, offsets: Array, tolerance: T
             size = np.where(np.isinf(value), 0.0, value)
             return Result(value, size * (tolerance.relative / 4), size)
         case q.LogLikelihood():
-            return Result(*(part[:, None] for part in _log_likelihood(solved, tolerance)))
+            value, error, size = _log_likelihood(solved, tolerance)
+            return Result(np.where(solved.batch.uncertain, np.nan, value)[:, None], error[:, None], size[:, None])
         case _:
             return None
     gains, losses = (np.reshape(part, (count, -1)) for part in (*parts, np.zeros_like(parts[0]))[:2])
@@ -113,7 +114,9 @@ class _View:
         forward = self.forward(moments, times)
         backward = np.ones_like(forward) if measure.past else self.backward(units, moments, times)
         posterior, total = normalised(forward * backward)
-        total = np.where(total > SMALLEST, total, np.nan)
+        # The weights of Jeffrey's rule were fitted to the whole record, and a part of it has others.
+        refitted = measure.past & self.batch.uncertain[units] & (moments < self.passes.last[units])
+        total = np.where((total > SMALLEST) & ~refitted, total, np.nan)
         if isinstance(measure, q.Mean):
             rates, chains = self.solved.rates if measure.past else self.solved.stack.rates, self.passes.chain[moments]
             couplings = (self.coupling(earning, rates) for earning in self.earnings(measure.terms))
@@ -151,7 +154,8 @@ class _Tally:
         plain, stops = solved.passes.events[keys // batch.settings], stopped[keys % batch.settings][:, None, :]
         earned = batch.events(view.matrices, earning[1])[keys // batch.settings] if earning else plain * stops
         events = np.block([[plain * ~stops, earned], [np.zeros_like(plain), plain]])
-        self.passes = batch.passes(self.stack, events, np.maximum(view.timelines.time, start[view.timelines.unit]))
+        time = np.maximum(view.timelines.time, start[view.timelines.unit])
+        self.passes = batch.passes(self.stack, events, np.tile(solved.passes.weights, 2), time)
         self.passes.event = event
 
         self.moments = view.moment(np.arange(start.size), start)
@@ -180,7 +184,7 @@ class _Tally:
         future = endless.totals(self.first[0][chains], self.first[2][chains], self.coupling[chains].sum(axis=2))[chain]
         first, second = np.hsplit(self.forward.leaving[last], [size])
         earned = second.sum(axis=1) + _dot(first, np.where(first > 0, future, 0.0))
-        whole = view.batch.passes(view.solved.stack, view.passes.events, self.passes.time)
+        whole = view.batch.passes(view.solved.stack, view.passes.events, view.passes.weights, self.passes.time)
         log_ratio = self.passes.log_total(self.forward) - whole.log_total(whole.forward(self.opening, self.moments))
         return np.where(np.isinf(earned), earned, earned * np.exp(log_ratio))
 
@@ -220,6 +224,7 @@ def _log_likelihood(solved: Solved, tolerance: Tolerance) -> tuple[Array, Array,
         return passes.by_unit(np.array(found)[batch.timelines.happening], np.logical_or)
 
     is_density = having(lambda e: isinstance(e, Force) or (isinstance(e, Weigh) and max(e.alternatives.weights) > 1))
+    is_density |= passes.by_unit(passes.weights.max(axis=1) > 1, np.logical_or)
     if (certain := ~is_density & (value > -0.5) & (error > tolerance.allowed(abs(value)))).any():
         # The evidence is nearly certain, so the digits are in the chance that it fails: a last state gathers that.
         def widened(matrices: Array, column: Array, corner: float) -> Array:
@@ -229,9 +234,13 @@ def _log_likelihood(solved: Solved, tolerance: Tolerance) -> tuple[Array, Array,
 
         exits = np.pad(solved.stack.exits, ((0, 0), (0, 1)))
         stack = Stack(widened(solved.stack.rates, solved.stack.leak, 0), exits, np.zeros_like(exits))
-        counting = batch.passes(stack, widened(passes.events, np.maximum(1 - passes.events.sum(axis=2), 0), 1))
-        lost = counting.forward(np.pad(solved.start, ((0, 0), (0, 1)))).leaving[passes.last, -1]
+        events = widened(passes.events, np.maximum(1 - passes.events.sum(axis=2), 0), 1)
+        weights = np.pad(passes.weights, ((0, 0), (0, 1)), constant_values=1)
+        counted = batch.passes(stack, events, weights, passes.time).forward(np.pad(solved.start, ((0, 0), (0, 1))))
+        # What a glance takes is not gathered, but known as a share of what arrived.
+        taken = _dot(normalised(products(counted.arriving, events, passes.event))[0], 1 - weights)
+        kept = np.log1p(-counted.leaving[passes.last, -1]) + passes.by_unit(np.log1p(-taken))
         rounded = having(lambda e: isinstance(e, Act), readings=True) * EPS * (passes.last - passes.first + 1)
-        value = np.where(certain, np.log1p(-lost * certain) + 0.0, value)
-        error = np.where(certain, 4 * error * lost + rounded, error)
+        value = np.where(certain, kept + 0.0, value)
+        error = np.where(certain, 4 * error * abs(kept) + rounded, error)
     return value, error, abs(value) + is_density

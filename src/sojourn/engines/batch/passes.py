@@ -37,7 +37,7 @@ class Legs(NamedTuple):
     logs: Array
 
 
-def _rounds(first: Array, last: Array) -> Iterator[Array]:
+def rounds(first: Array, last: Array) -> Iterator[Array]:
     """The first of each range, then the second, and so on. The last is left out."""
     order = np.argsort(first - last, kind="stable")
     lengths, first = (last - first)[order], first[order]
@@ -62,10 +62,13 @@ def normalised(rows: Array) -> tuple[Array, Array]:
 
 
 class Passes:
-    """Moment i applies `events[event[i]]` at `time[i]`, and chain `chain[i]` of the stack runs from then on."""
+    """Moment i applies `events[event[i]]` and then `weights[i]` at `time[i]`; chain `chain[i]` runs from then on."""
 
-    def __init__(self, stack: Stack, chain: Array, events: Array, event: Array, time: Array, bounds: Array) -> None:
+    def __init__(
+        self, stack: Stack, chain: Array, events: Array, event: Array, weights: Array, time: Array, bounds: Array
+    ) -> None:
         self.stack, self.chain, self.events, self.event, self.time = stack, chain, events, event, time
+        self.weights = weights
         self.first, self.last = bounds[:-1], bounds[1:] - 1
         self.durations = np.diff(time, append=0.0)
         self.durations[self.last] = 0.0
@@ -80,11 +83,16 @@ class Passes:
         rows, logs = self.stack.advance(identity, self.chain.repeat(size), self.durations.repeat(size))
         return rows.reshape(count, size, size), logs[::size]
 
-    def _across(self, rows: Array, moments: Array, backward: bool = False) -> tuple[Array, Array]:
+    def across(self, rows: Array, moments: Array, backward: bool = False) -> tuple[Array, Array]:
         if self._tabled is None:
             return self.stack.advance(rows, self.chain[moments], self.durations[moments], backward)
         matrices, logs = self._tabled
         return np.einsum("rj,rij->ri" if backward else "ri,rij->rj", rows, matrices[moments]), logs[moments]
+
+    def through(self, rows: Array, moments: Array, backward: bool = False) -> Array:
+        if backward:
+            return products(rows * self.weights[moments], self.events, self.event[moments], backward)
+        return products(rows, self.events, self.event[moments]) * self.weights[moments]
 
     def _legs(self, first: Array) -> Legs:
         """Long records in pieces that can run side by side, so that n moments take some root of n rounds."""
@@ -97,49 +105,45 @@ class Passes:
         start = first[unit] + length * (np.arange(unit.size) - (ends - counts)[unit])
         end = np.minimum(start + length, self.last[unit])
         matrices, logs = np.tile(np.eye(size), (unit.size, 1, 1)), np.zeros((unit.size, size))
-        for moments in _rounds(start, end):
+        for moments in rounds(start, end):
             legs = np.searchsorted(start, moments, "right") - 1
             moved = matrices[legs] @ self._tabled[0][moments] @ self.events[self.event[moments + 1]]
-            rows, sums = normalised(moved.reshape(-1, size))
+            rows, sums = normalised((moved * self.weights[moments + 1, None]).reshape(-1, size))
             matrices[legs] = rows.reshape(moved.shape)
             logs[legs] += _log(sums).reshape(-1, size)
-        return Legs(start, end, list(_rounds(ends - counts, ends)), matrices, logs)
-
-    @cached_property
-    def _whole_legs(self) -> Legs:
-        return self._legs(self.first)
+        return Legs(start, end, list(rounds(ends - counts, ends)), matrices, logs)
 
     def forward(self, start: Array, first: Array | None = None) -> Forward:
         """From the vectors before time 0, or else from those just after each unit's moment `first`."""
         arriving, leaving = np.zeros((2, self.time.size, self.stack.size))
         sums, logs = np.ones(self.time.size), np.zeros(self.time.size)
-        legs = self._whole_legs if first is None else self._legs(first)
+        legs = self._legs(self.first if first is None else first)
         if first is None:
             first = self.first
-            arriving[first], start = start, products(start, self.events, self.event[first])
+            arriving[first], start = start, self.through(start, first)
         leaving[first], sums[first] = normalised(start)
         for some in legs.order:
             weights = _rescaled(leaving[legs.start[some]], legs.logs[some])
             leaving[legs.end[some]] = normalised(products(weights, legs.matrices, some))[0]
-        for moments in _rounds(legs.start, legs.end):
+        for moments in rounds(legs.start, legs.end):
             following = moments + 1
-            rows, logs[following] = self._across(leaving[moments], moments)
+            rows, logs[following] = self.across(leaving[moments], moments)
             arriving[following] = rows
-            leaving[following], sums[following] = normalised(products(rows, self.events, self.event[following]))
+            leaving[following], sums[following] = normalised(self.through(rows, following))
         return Forward(arriving, leaving, sums, logs)
 
     def backward(self) -> tuple[Array, Array]:
         """The vectors just before the events of each moment, and just after them."""
         before, after = np.ones((2, self.time.size, self.stack.size))
-        legs = self._whole_legs
+        legs = self._legs(self.first)
         for some in reversed(legs.order):
             rows = products(after[legs.end[some]], legs.matrices, some, backward=True)
             after[legs.start[some]] = _rescaled(rows, legs.logs[some])
-        for moments in reversed(list(_rounds(legs.start, legs.end))):
+        for moments in reversed(list(rounds(legs.start, legs.end))):
             following = moments + 1
-            before[following] = rows = products(after[following], self.events, self.event[following], True)
-            after[moments] = normalised(self._across(rows, moments, True)[0])[0]
-        before[self.first] = products(after[self.first], self.events, self.event[self.first], True)
+            before[following] = rows = self.through(after[following], following, True)
+            after[moments] = normalised(self.across(rows, moments, True)[0])[0]
+        before[self.first] = self.through(after[self.first], self.first, True)
         return before, after
 
     def by_unit(self, values: Array, combine: np.ufunc = np.add) -> Array:

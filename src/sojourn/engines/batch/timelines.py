@@ -14,9 +14,8 @@ from sojourn.evidence.observations import Interval, Observation, Point, Window
 from sojourn.evidence.timeline import Event, Force, Forget, Stretch, is_uncertain
 from sojourn.model.expressions import Array, Values
 from sojourn.model.nodes import Model
+from sojourn.records.columns import first_of_each, groups, ordered, starts
 from sojourn.records.histories import Covariates, Histories
-from sojourn.records.marks import first_of_each
-from sojourn.records.rows import ordered, starts
 from sojourn.records.spells import Stated
 
 Meaning = Observation | Effect
@@ -43,9 +42,11 @@ class Timelines:
     setting: Array
     """The row of `settings` that holds from the moment on."""
     happenings: Sequence[Happening]
+    glances: Sequence[tuple[Point, Array]]
+    """Observations that only weigh the states after all else has happened, each with its moments."""
     settings: dict[str, Array]
     unsupported: Array
-    """The units that need a memory, Jeffrey's rule, or parameters that change within a moment."""
+    """The units that need a memory, Jeffrey's rule beyond glances, or parameters that change within a moment."""
 
 
 def with_shared(
@@ -90,11 +91,16 @@ def compile_timelines(
     finishes[lasting] = closes
 
     acts = np.array([isinstance(meaning, Effect) for meaning in meanings], bool)[stated.fact]
-    happening = _alike(stated.fact, begins, finishes, acts, unit.size)
-    bounds = np.searchsorted(stated.unit, np.arange(count + 1))
+    # Glances stay out of the happenings, whose kinds would otherwise multiply with each node that is seen.
+    points = {code: m for code, m in enumerate(meanings) if isinstance(m, Point) and m.node in model.nodes}
+    is_glance = np.isin(stated.fact, list(points)) & ~np.isin(begins, np.append(begins[acts], closes))
+    glanced, rest = begins[is_glance], np.flatnonzero(~is_glance)
+    glances = [(points[code], glanced[rows]) for code, rows in groups(stated.fact[is_glance])]
+    happening = _alike(stated.fact[rest], begins[rest], finishes[rest], acts[rest], unit.size)
+    bounds = np.searchsorted(stated.unit[rest], np.arange(count + 1))
     happenings = []
     for example in first_of_each(happening).tolist():
-        own = np.arange(*bounds[unit[example] : unit[example] + 2])
+        own = rest[slice(*bounds[unit[example] : unit[example] + 2])]
         own = own[(begins[own] <= example) & (example <= finishes[own])]
         spans = zip(stated.fact[own].tolist(), begins[own] == example, finishes[own] == example, strict=True)
         happenings.append(_compiled(model, parameters, [(meanings[f], int(a), 2 - int(b)) for f, a, b in spans]))
@@ -118,7 +124,7 @@ def compile_timelines(
         codes, values = pd.factorize(column)
         setting = pd.factorize(setting * values.size + codes)[0]
     settings = {name: column[first_of_each(setting)] for name, column in columns.items()}
-    return Timelines(unit, time, happening, setting, [h or NOTHING for h in happenings], settings, unsupported)
+    return Timelines(unit, time, happening, setting, [h or NOTHING for h in happenings], glances, settings, unsupported)
 
 
 def _set_by_actions(meanings: Sequence[Meaning], facts: Array, moments: Array, unit: Array) -> dict[str, Array]:
