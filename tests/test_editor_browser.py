@@ -74,7 +74,8 @@ class User:
 
     def save_as(self, name):
         self.click("Save as")
-        self.enter("File name", name)
+        expect(self.field("File name")).to_be_focused()
+        self.page.keyboard.type(f"{name}\n")
         self.sees(f"Saved {name}")
         return self.folder / name
 
@@ -251,6 +252,29 @@ def test_every_kind_of_evidence_is_marked_and_drawn_distinctly(user):
     evidence = editing.parse(user.saved("marks.yaml"))["evidence"]
     assert evidence[0] == {"node": "X", "during": ["0.2", "0.8"], "is": "a"}
     assert [(float(seen["at"]), seen["is"]) for seen in evidence[8:]] == [(9, "b"), (10, "c")]
+
+
+@pytest.mark.parametrize("way", ["copied", "imported"])
+def test_a_table_brings_its_actions_and_covariates_into_the_study(user, way):
+    (user.folder / "log.csv").write_text("time,node,state,do,wear\n0,X,up,,0.5\n1,X,down,,\n2,X,,up,\n")
+    study = """
+        parameters: {wear: 0.02}
+        nodes: {X: {states: [up, down], rates: [{from: up, to: down, rate: wear}]}}
+        evidence: {table: log.csv, visits: true}
+        actions: [{at: 3, set: {wear: 2}}]
+        queries: {q: {probability: X == up, at: 4}}
+    """
+    user.open(f"{way}.yaml", study)
+    user.field("Action: X, at 2").click()
+    if way == "copied":
+        user.click("Copy it into this study")
+    else:
+        user.click("Import a table")
+        user.field("Table").set_input_files({"name": "more.csv", "mimeType": "text/csv", "buffer": b"t,X\n0.5,up\n"})
+        user.click("Visits", "Import")
+        user.sees("Added 1 observation")
+    assert "log.csv" not in user.saved(f"{way}.yaml")
+    assert run(user.folder / f"{way}.yaml")["q"]["value"] == pytest.approx(math.exp(-0.5 - 2), rel=1e-7)
 
 
 def test_marks_are_moved_and_those_that_coincide_are_all_within_reach(user):

@@ -101,8 +101,9 @@ class Calls:
         model = table = None
         if "model" in document and (linked := study or read(*MODEL_KEYS) or read("model")):
             model = linked.network.to_dict()
-        if isinstance(document.get("evidence"), str | dict) and (tabled := study or read(*MODEL_KEYS, "evidence")):
-            table = tabled.evidence.to_dict()["evidence"]
+        if isinstance(document.get("evidence"), str | dict):  # Read apart from any actions that are the study's own.
+            tabled = ("actions" not in document and study) or read(*MODEL_KEYS, "evidence")
+            table = tabled.evidence.to_dict() if tabled else None
         return {
             "faults": [{**fault, "message": self._folder.relative(fault["message"])} for fault in faults],
             "notes": study.network.notes if study else [],
@@ -133,4 +134,4 @@ class Calls:
                 study = sojourn.Study({**model, "evidence": {**layout, "table": name}}, path=folder.root / "study.yaml")
             except sojourn.InputError as error:
                 raise wire.Refusal(400, folder.relative(str(error))) from None
-        return {key: wire.ordered(entries) for key, entries in study.evidence.to_dict().items()}
+        return {"table": wire.ordered(study.evidence.to_dict())}

@@ -18,7 +18,7 @@ interface Checked {
   notes: string[];
   /** The contents of the files that `model` and `evidence` name. */
   model: Fields | null;
-  table: Tree[] | null;
+  table: Fields | null;
   /** Child to parent to the entries of the child that name the parent. */
   parents: Map<string, Map<string, Path[]>>;
   states: Map<string, string[]>;

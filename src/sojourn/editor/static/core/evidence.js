@@ -1,11 +1,10 @@
 // The kinds of observation: telling them apart, making them and putting them in words.
 
 import { edit } from "./edits.js";
-import { call } from "./server.js";
-import { notify, pick, state } from "./state.js";
-import { get, isTabled, MODEL_KEYS, statesOf, study } from "./study.js";
+import { notify, pick } from "./state.js";
+import { get, isTabled, observations, statesOf } from "./study.js";
 import { now, span } from "./times.js";
-import { asFields, asList, asNumber, asText, fields, put } from "./tree.js";
+import { asList, asNumber, asText, fields, put } from "./tree.js";
 
 export const KINDS = new Map([
   ["is", "In a state"],
@@ -91,31 +90,3 @@ export function toggleSeen(node, is) {
     put(keepingSpan(study), again ? ["evidence", index] : ["evidence", index, "is"], again ? undefined : is),
   );
 }
-
-/** Adds a table's observations to the study's own. @param {File} file @param {Fields} layout */
-export async function importTable(file, layout) {
-  const content = await new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result).split(",").at(-1));
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
-  const model = new Map([...study()].filter(([key]) => [...MODEL_KEYS, "time_unit"].includes(key)));
-  const { draftKey } = state;
-  const { evidence: observations, actions } = await call("table", { model, name: file.name, content, layout });
-  if (state.draftKey !== draftKey) return;
-  if (isTabled() && !state.checked.table) throw new Error("The study's own table cannot be read; correct that first.");
-  const added = /** @type {[string, Tree[]][]} */ ([
-    ["evidence", observations],
-    ["actions", actions],
-  ]).filter(([, entries]) => entries.length);
-  edit((study) =>
-    added.reduce(
-      (copy, [key, entries]) => put(copy, [key], [...asList(get(key)), ...entries]),
-      put(study, ["layout", "window"], undefined),
-    ),
-  );
-  notify(`Added ${observations.length} observation${observations.length === 1 ? "" : "s"} from ${file.name}.`);
-}
-
-export const observations = () => asList(get("evidence")).map(asFields);

@@ -18,12 +18,23 @@ export const study = derived(
   () => [state.doc, state.checked.model, state.checked.table],
   () => {
     const whole = new Map([...((isLinked() && state.checked.model) || []), ...(state.doc ?? [])]);
-    return isTabled() ? whole.set("evidence", state.checked.table ?? []) : whole;
+    return isTabled() ? whole.set("evidence", at(state.checked.table, ["evidence"]) ?? []) : whole;
   },
 );
 
 /** @param {Path} path */
 export const get = (...path) => at(study(), path);
+
+/** The study's own, and then those of its table, covariates included. */
+export const actions = derived(
+  () => [get("actions"), isTabled() && state.checked.table],
+  () => [...asList(get("actions")), ...(isTabled() ? asList(at(state.checked.table, ["actions"])) : [])].map(asFields),
+);
+
+export const observations = derived(
+  () => [get("evidence")],
+  () => asList(get("evidence")).map(asFields),
+);
 
 /** A Petri net has no canvas, but its places take evidence and queries as nodes do. */
 export const isNet = () => get("places") !== undefined;

@@ -2,12 +2,14 @@
 
 import { clamp, clean, roundStep } from "./numbers.js";
 import { state } from "./state.js";
-import { get, nodes, parameters, statesOf } from "./study.js";
+import { actions, get, nodes, observations, parameters, statesOf } from "./study.js";
 import { asFields, asList, asNumber, asText, at, derived } from "./tree.js";
 
 const STEPS = 100;
 const MAX_LEAPS = 60;
 const MAX_GRID_POINTS = 1000;
+/** Where no query names a time, the span runs on past the evidence, so that it shows a prediction. */
+const FORESIGHT = 1.5;
 
 /** The finite times in a time, a list or a grid. @param {Tree | undefined} times @returns {number[]} */
 export function timesIn(times) {
@@ -22,9 +24,12 @@ export function timesIn(times) {
 export const timesOf = (entry) => timesIn(at(entry, ["at"]) ?? at(entry, ["during"]));
 
 const events = derived(
-  () => [get("evidence"), get("actions")],
-  () => [...new Set([...asList(get("evidence")), ...asList(get("actions"))].flatMap(timesOf))],
+  () => [observations(), actions()],
+  () => [...new Set([...observations(), ...actions()].flatMap(timesOf))],
 );
+
+/** @param {number[]} times */
+const latest = (times) => times.reduce((a, b) => Math.max(a, b), 0);
 
 /** About as long as the median node stays in its first state, to judge by the rates that are plain numbers. */
 const typicalLife = derived(
@@ -47,10 +52,8 @@ export const span = derived(
   () => {
     const [start, end] = asList(get("layout", "window")).map(asNumber);
     if (start >= 0 && end > start * (1 + 1e-6) && Number.isFinite(end)) return [start, end];
-    const last = [...events(), ...[...asFields(get("queries")).values()].flatMap(timesOf)].reduce(
-      (a, b) => Math.max(a, b),
-      0,
-    );
+    const asked = latest([...asFields(get("queries")).values()].flatMap(timesOf));
+    const last = asked ? Math.max(asked, latest(events())) : FORESIGHT * latest(events());
     const step = roundStep((last || 1) / 20);
     return [0, last ? clean(Math.ceil(last / step - 1e-9) * step) : typicalLife()];
   },

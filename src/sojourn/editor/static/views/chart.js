@@ -1,10 +1,10 @@
 // Curves over time, with their error bands and the evidence marked.
 
-import { caption, kindOf, observations } from "../core/evidence.js";
+import { caption, kindOf } from "../core/evidence.js";
 import { measured, shown, ticks } from "../core/numbers.js";
-import { get } from "../core/study.js";
+import { actions, observations } from "../core/study.js";
 import { timesOf } from "../core/times.js";
-import { asList, asText, at } from "../core/tree.js";
+import { asText, at } from "../core/tree.js";
 import { Component, createRef, h } from "../vendor/preact.js";
 import { glyph } from "./marks.js";
 import { div, hue } from "./parts.js";
@@ -39,7 +39,7 @@ function evidence(x, first, last) {
     words: `${asText(entry.get("node"))}: ${caption(entry)}`,
     times: timesOf(entry),
   }));
-  const done = asList(get("actions"))
+  const done = actions()
     .flatMap(timesOf)
     .map((time) => ({ kind: "action", words: "action", times: [time] }));
   const inside = [...seen, ...done].filter(({ times }) => times[0] <= last && (times[1] ?? times[0]) >= first);
@@ -90,7 +90,7 @@ export class Chart extends Component {
     const x = (/** @type {number} */ time) => LEFT + ((width - LEFT - RIGHT) * (time - first)) / (last - first);
     const { y, marks } = scale(curves, log);
     // A line across a leap would show a ramp that is not there, unless its two ends are at the leap itself.
-    const leaps = [...asList(get("actions")), ...(past ? observations() : [])].flatMap((entry) =>
+    const leaps = [...actions(), ...(past ? observations() : [])].flatMap((entry) =>
       timesOf(entry).slice(0, at(entry, ["during"]) ? 1 : undefined),
     );
     const gaps = times.map(

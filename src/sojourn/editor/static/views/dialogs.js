@@ -1,14 +1,14 @@
 // Opening, naming a file, importing a table, and the list of faults.
 
 import { drafts, forget } from "../core/drafts.js";
-import { importTable } from "../core/evidence.js";
 import { fileName, open, openExample, restore, write } from "../core/files.js";
 import { call, Refusal } from "../core/server.js";
 import { complain, messageOf, pick, state, update } from "../core/state.js";
 import { faults, nodes } from "../core/study.js";
+import { importTable } from "../core/tables.js";
 import { fields, isWithin } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
-import { button, div, guarded, hint, icon, remover, row, section, switcher, typed } from "./parts.js";
+import { button, div, focusOn, guarded, hint, icon, remover, row, section, switcher, typed } from "./parts.js";
 
 const close = () => update({ dialog: "" });
 
@@ -101,6 +101,10 @@ class Opening extends Component {
 class Naming extends Component {
   state = { name: fileName(), refusal: "", taken: false };
 
+  componentDidMount() {
+    focusOn('[aria-label="File name"]');
+  }
+
   /** In the study's own folder, so that the files that it names are still found. */
   async save(replace = false) {
     const name = this.state.name.trim();
@@ -124,7 +128,6 @@ class Naming extends Component {
         h("span", { class: "hint" }, `${state.session?.folder}/${currentFolder()}`),
         h("input", {
           "aria-label": "File name",
-          autofocus: true,
           "data-unsaved": true,
           value: name,
           onInput,

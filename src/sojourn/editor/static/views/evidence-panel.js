@@ -3,8 +3,8 @@
 import { set } from "../core/edits.js";
 import { CLAIM_KEYS, claim, KINDS, kindOf } from "../core/evidence.js";
 import { removePicked } from "../core/nodes.js";
-
 import { get, isImmediate, isTabled, nodes, statesOf, tableName } from "../core/study.js";
+import { adoptTable } from "../core/tables.js";
 import { shareOf, timeAt, timesOf } from "../core/times.js";
 import { asFields, asText, fields, without } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
@@ -38,6 +38,13 @@ const MEANINGS = {
   ],
 };
 
+const tableNote = () =>
+  div(
+    "note",
+    `This is in ${tableName()}, which the editor does not change.`,
+    button("Copy it into this study", adoptTable, { class: "link" }),
+  );
+
 /** @param {Path} path @param {string} node @param {string} kind @param {boolean} lasting */
 function claimFields(path, node, kind, lasting) {
   if (["jump", "some", "none"].includes(kind)) {
@@ -70,9 +77,8 @@ export function observationPanel(index) {
   /** @param {string} kind */
   const changeKind = (kind) =>
     set(path, timed(lasting || !MEANINGS[kind][0], new Map([...without(seen, CLAIM_KEYS), ...claim(kind, node)])));
-  const adopt = button("Copy it into this study", () => set(["evidence"], get("evidence")), { class: "link" });
   return [
-    isTabled() && div("note", `The evidence is in ${tableName()}, which the editor does not change.`, adopt),
+    isTabled() && tableNote(),
     h(
       "fieldset",
       { disabled: isTabled() },
@@ -107,6 +113,7 @@ export function observationPanel(index) {
 /** @param {number} index */
 export function actionPanel(index) {
   const path = ["actions", index];
+  if (!get(...path)) return tableNote();
   const delayed = [...nodes().keys()].filter((node) => !isImmediate(node));
   return [
     div("title", h("h2", null, "Action"), button("Delete the action", removePicked, { icon: "trash", bare: true })),

@@ -2,7 +2,7 @@
 
 import { set } from "../core/edits.js";
 import { state, update } from "../core/state.js";
-import { get, isNet, nodes } from "../core/study.js";
+import { actions, get, isLinked, isNet, nodes, observations } from "../core/study.js";
 import { asFields, asList, asText, fields, unused } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { actionPanel, observationPanel } from "./evidence-panel.js";
@@ -35,14 +35,12 @@ function selection() {
   }
   if (picked?.kind === "node" && nodes().has(picked.name)) return nodePanel(picked.name);
   if (picked?.kind === "arc" && nodes().has(picked.child)) return arcPanel(picked.parent, picked.child);
-  if (picked && "index" in picked && get(picked.kind, picked.index)) {
-    return (picked.kind === "evidence" ? observationPanel : actionPanel)(picked.index);
-  }
-  return h(
-    "ol",
-    { class: "steps" },
-    STEPS.map(([title, words]) => h("li", null, h("h2", null, title), hint(words))),
+  if (picked?.kind === "evidence" && observations()[picked.index]) return observationPanel(picked.index);
+  if (picked?.kind === "actions" && actions()[picked.index]) return actionPanel(picked.index);
+  const steps = STEPS.slice(Number(isLinked())).map(([title, words]) =>
+    h("li", null, h("h2", null, title), hint(words)),
   );
+  return modelFields(h("ol", { class: "steps" }, steps));
 }
 
 /** @param {Path} path */

@@ -1,12 +1,12 @@
 // A lane for each node, on which evidence is marked, under the slider that picks the time.
 
 import { edit, set } from "../core/edits.js";
-import { caption, claim, KINDS, keepingSpan, kindOf, mark, observations, TABLED } from "../core/evidence.js";
+import { caption, claim, KINDS, keepingSpan, kindOf, mark, TABLED } from "../core/evidence.js";
 import { clamp, clean, shown, ticks } from "../core/numbers.js";
 import { notify, pick, state, update } from "../core/state.js";
-import { faults, get, isImmediate, isTabled, nodes, statesOf } from "../core/study.js";
+import { actions, faults, get, isImmediate, isTabled, nodes, observations, statesOf } from "../core/study.js";
 import { now, shareOf, span, stops, timeAt, timesOf } from "../core/times.js";
-import { asFields, asList, asText, derived, fields, put } from "../core/tree.js";
+import { asFields, asText, derived, fields, put } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
 import { glyphIcon } from "./marks.js";
 import { button, div, hue, icon, memo, menu, switcher, track, typed } from "./parts.js";
@@ -22,7 +22,7 @@ const percent = (share) => `${100 * clamp(share, 0, 1)}%`;
 
 /** The marks by lane; the actions' lane is null. */
 const lanes = derived(
-  () => [get("evidence"), get("actions"), nodes(), faults()],
+  () => [observations(), actions(), nodes(), faults()],
   () => {
     /** @type {Map<string | null, Mark[]>} */
     const all = new Map([...nodes().keys(), null].map((lane) => [lane, []]));
@@ -33,7 +33,7 @@ const lanes = derived(
       const look = { twins: [], shape: kindOf(seen), words: caption(seen), colour: state < 0 ? "plain" : hue(state) };
       all.get(node)?.push({ kind: "evidence", index, start, end, ...look, faulty: faulty.has(`evidence[${index}]`) });
     }
-    for (const [index, action] of asList(get("actions")).map(asFields).entries()) {
+    for (const [index, action] of actions().entries()) {
       const words = [...asFields(action.get("do")).keys(), ...asFields(action.get("set")).keys()].join(", ");
       const look = { twins: [], shape: "action", words, colour: "plain", faulty: faulty.has(`actions[${index}]`) };
       for (const start of timesOf(action)) all.get(null)?.push({ kind: "actions", index, start, end: null, ...look });
