@@ -10,9 +10,8 @@ from sojourn.errors import InputError, Place
 from sojourn.files import PathLike, read_bytes
 from sojourn.formats import peers
 from sojourn.model.checks import check_values
-from sojourn.model.reading import Definition, read_model
-from sojourn.petri.model import NetModel
-from sojourn.petri.reading import NET_KEYS, NetDocument, read_net_model, with_rewards
+from sojourn.model.reading import Definition, read_model, with_rewards
+from sojourn.petri.reading import NET_KEYS, NetDocument, read_net_model
 
 MAX_MODEL_LINKS = 8
 MODEL_KEYS = ("parameters", "nodes", *NET_KEYS, "rewards")
@@ -76,8 +75,8 @@ def read_source(document: Item, fields: Mapping[str, Item], links: int = 0) -> S
         held = "does not go with 'model', which holds it; change parameter values with 'set'"
         document.forbid(fields, MODEL_KEYS[:-1], held)
         definition, content = _linked(fields["model"], fields.get("set"), links)
-        if "rewards" in fields and isinstance(definition.model, NetModel) and "rewards" not in content:
-            definition = with_rewards(definition, fields["rewards"])  # A net's own files have no room for them.
+        if "rewards" in fields and "rewards" not in content:
+            definition = with_rewards(definition, fields["rewards"])  # Trees and nets have no room for them.
             content = {**content, "rewards": fields["rewards"].value}
         else:
             document.forbid(fields, ["rewards"], held)

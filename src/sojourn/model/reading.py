@@ -53,10 +53,15 @@ def read_model(document: Item, fields: Fields) -> Definition:
     if len(parameters) == len(values):
         check_values(model, parameters, faults)
 
-    scope = replace(scope, fleeting=fleeting_states(model))
-    reward_items = fields["rewards"].mapping() if "rewards" in fields else {}
-    rewards = {name: faults.attempt(read_reward, scope, item) or () for name, item in reward_items.items()}
-    return Definition(replace(model, rewards=rewards), Values(parameters), scope)
+    definition = Definition(model, Values(parameters), replace(scope, fleeting=fleeting_states(model)))
+    return with_rewards(definition, fields["rewards"]) if "rewards" in fields else definition
+
+
+def with_rewards(definition: Definition, rewards: Item) -> Definition:
+    terms = {
+        name: item.faults.attempt(read_reward, definition.scope, item) or () for name, item in rewards.mapping().items()
+    }
+    return definition._replace(model=replace(definition.model, rewards=terms))
 
 
 def _is_gate(fields: Fields) -> bool:

@@ -9,7 +9,7 @@ from sojourn.document import schema
 from sojourn.document.item import Item, each
 from sojourn.model.description import section
 from sojourn.model.expressions import ONE, Expression, Number, Values
-from sojourn.model.reading import Definition, read_reward
+from sojourn.model.reading import Definition, with_rewards
 from sojourn.model.symbolic import TRUE
 from sojourn.petri.layout import caption
 from sojourn.petri.model import NetModel, NetScope, place_nodes
@@ -40,13 +40,6 @@ def read_net_model(document: Item, fields: Fields) -> Definition:
     )
     definition = Definition(NetModel(place_nodes(net), {}, net), Values(net.values), scope)
     return with_rewards(definition, fields["rewards"]) if "rewards" in fields else definition
-
-
-def with_rewards(definition: Definition, rewards: Item) -> Definition:
-    terms = {
-        name: item.faults.attempt(read_reward, definition.scope, item) or () for name, item in rewards.mapping().items()
-    }
-    return definition._replace(model=replace(definition.model, rewards=terms))
 
 
 def _net(document: Item, fields: Fields) -> Net:
