@@ -15,7 +15,7 @@ import sojourn
 from sojourn import Evidence, FaultTree
 from sojourn.cli.main import main
 from sojourn.engines.exact import combining, engine, explorer
-from sojourn.trees import by_parts, orders
+from sojourn.trees import by_parts, diagnosis, orders
 
 
 @pytest.fixture
@@ -216,7 +216,7 @@ def test_a_diagnosis_by_parts_is_that_of_the_whole(load, seen, monkeypatch):
     tree = load(f"toplevel T; {gates} D prob=0.5;" + "".join(f"{e} lambda=0.{i + 1};" for i, e in enumerate("XABSCYZ")))
     monkeypatch.setattr(orders, "MAX_UNFOLDED", 1500)
     whole = tree.diagnose(seen, mission_time=3, most=3)
-    monkeypatch.setattr(by_parts, "WORTH_SPLITTING", 0)
+    monkeypatch.setattr(diagnosis, "WORTH_SPLITTING", 0)
     monkeypatch.delattr(by_parts.Diagnosis, "verdicts")
     split = tree.diagnose(seen, mission_time=3, most=3)
     assert split["down"].value == pytest.approx(whole["down"].value, rel=1e-7)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -77,6 +77,10 @@ class Tree:
     def of_kind(self, *kinds: str) -> list[Gate]:
         return [gate for gate in self.gates.values() if gate.kind in kinds]
 
+    @property
+    def has_repair(self) -> bool:
+        return any(event.attributes.get("repair") for event in self.events.values())
+
     @cached_property
     def bottom_up(self) -> list[Gate]:
         """The gates that have an output, each after its children."""
@@ -99,6 +103,15 @@ class Tree:
             waiting += (new := {gate.name for gate in self.parents[waiting.pop()]} - found)
             found |= new
         return found
+
+    def below(self, name: str, opens: Callable[[Gate], bool] = lambda _: True) -> list[str]:
+        """The events under the element, and the gates there that are not to be opened."""
+        found, waiting = dict[str, bool](), [name]
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found[name] = name in self.gates and opens(self.gates[name])
+                waiting += reversed(self.gates[name].children) if found[name] else ()
+        return [name for name, is_open in found.items() if not is_open]
 
 
 def read_tree(path: PathLike, faults: Faults, named_at: Place | None = None, settings: Item | None = None) -> Tree:

@@ -169,9 +169,12 @@ def _is_day_first(block: Block, column: pd.Series, cells: Coded, parts: pd.DataF
 
 
 def microseconds_in(time_unit: str, block: Block) -> float:
-    name = folded(time_unit)
+    """The unit may be a multiple, as in "1000 hours"."""
+    multiple = re.match(r"[1-9][0-9]{0,15}(?:e[0-9]{1,2})? ?", name := folded(time_unit))
+    count, name = (float(multiple[0]), name[multiple.end() :]) if multiple else (1.0, name)
     if seconds := SECONDS.get(name) or SECONDS.get(name.removesuffix("s")):
-        return seconds * 1e6
+        return count * seconds * 1e6
     known = listed(unit for unit in SECONDS if len(unit) > 3 or unit == "day")
     has = f"'{time_unit}' is not a length of time" if time_unit else "there is none"
-    raise InputError.at(block.whole, f"dates are converted by the model's 'time_unit', and {has}; use one of {known}")
+    message = f"dates are converted by the model's 'time_unit' (for a fault tree, --time-unit), and {has}"
+    raise InputError.at(block.whole, f"{message}; use one of {known}, or a multiple such as '1000 hours'")

@@ -10,8 +10,6 @@ import numpy as np
 from sojourn.engines.exact.combining import Combination, Split
 from sojourn.engines.exact.diagrams import TooIntricate
 from sojourn.engines.exact.engine import ExactEngine
-from sojourn.engines.exact.measures import Result
-from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.exact.structure import Nodes
 from sojourn.engines.exact.variables import Lone, Variable
@@ -28,9 +26,8 @@ from sojourn.trees.families import minimal_sets, with_only
 from sojourn.trees.fussell_vesely import fussell_vesely
 from sojourn.trees.logic import Logic
 from sojourn.trees.report import Table
+from sojourn.trees.states import MAX_EVENTS_AT_ONCE, state_chances
 
-MAX_EVENTS_AT_ONCE = 20
-"""In a dynamic part with more, each event gets a chain of its own, in which the others' states can merge."""
 IMPORTANCE = ("event", "down", "birnbaum", "criticality", "fussell_vesely", "raw", "rrw")
 
 
@@ -82,7 +79,7 @@ class Analysis:
             outcome = {tuple(values): index for index, values in enumerate(variable.outcomes.tolist())}
             for group in [events] if len(events) <= MAX_EVENTS_AT_ONCE else [[event] for event in events]:
                 solver = self.solvers(nodes, watched=frozenset(group).union(*(atom.nodes for atom in variable.atoms)))
-                space, mass = solver.posterior.chain.space, solver.solve(self._states).value
+                space, mass = solver.posterior.chain.space, state_chances(solver, self.times)[0]
                 own = Variable(variable.atoms, space.columns, self.parameters)
                 # An outcome that only this space lists is never reached.
                 known = [outcome.get(tuple(values), 0) for values in own.outcomes.tolist()]
@@ -90,10 +87,6 @@ class Analysis:
                 for event in group:
                     is_in = np.eye(2)[space.flat(space.columns[event])]
                     yield event, (chance := mass @ is_in), weighted @ is_in / chance
-
-    def _states(self, posterior: Posterior[Any]) -> Result:
-        vector = posterior.forward_at(self.times[0])
-        return Result.of(vector.over(vector.total(), self.options.tolerance))
 
     def _lone_chances(self, lone: Nodes) -> Array:
         node = self.model.nodes[min(lone)]

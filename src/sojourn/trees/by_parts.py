@@ -14,7 +14,6 @@ import numpy as np
 
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
-from sojourn.engines.exact import expectations
 from sojourn.engines.exact.combining import Combination, Split
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.measures import Result
@@ -29,15 +28,10 @@ from sojourn.model.expressions import Array, Expression
 from sojourn.model.symbolic import in_state
 from sojourn.queries.answers import Answer
 from sojourn.queries.questions import Probability
-from sojourn.trees.diagnosis import NARROWEST, Diagnosis
+from sojourn.trees.diagnosis import NARROWEST, Diagnosis, Unsuitable
+from sojourn.trees.states import state_chances
 
-WORTH_SPLITTING = 10
-"""Events. With no more, the joint chain is as quick."""
 COMPLEX_STEP = 1e-100
-
-
-class Unsuitable(Exception):
-    pass
 
 
 class _Failure(NamedTuple):
@@ -84,14 +78,6 @@ class _Part(Solved):
         self.failing = failed[:, self.edges.targets] & ~failed[:, self.edges.sources]
         self.by_outcome = np.eye(len(self.outcomes))[self.outcome]
 
-    def states(self, times: Array) -> Array:
-        def chances(posterior: Posterior[Any]) -> Result:
-            posterior.prepare()
-            labels = np.arange(self.outcome.size).reshape(posterior.chain.space.shape)
-            return Result.of(expectations.distribution(posterior, labels, labels.size, times, False))
-
-        return self.solver.solve(chances).value
-
     def flows(self, states: Array) -> Array:
         return states[..., self.edges.sources] * self.edges.rates
 
@@ -127,19 +113,18 @@ class DiagnosisByParts(Diagnosis):
     def __init__(self, tree: Tree, network: Network, evidence: Evidence, options: Mapping[str, Any]) -> None:
         super().__init__(tree, network, evidence, options)
         observations, top = self.engine.observations, tree.top
-        if len(self.events) <= WORTH_SPLITTING or self.engine.options.engine not in ("auto", "exact"):
-            raise Unsuitable
+        self.require_splitting()
         self.after, self.by = _failure([seen for seen in observations if seen.node == top])
         others = [seen for seen in observations if seen.node != top]
         too_late = any(seen.end > max(0, self.after) for seen in others) or self.now not in (self.after, self.by)
-        if too_late or self.engine.actions or any(seen.is_uncertain for seen in observations):
+        if too_late or self.engine.actions:
             raise Unsuitable
         seen_up = any(isinstance(seen, Point) and (seen.node, seen.end) == (top, self.after) for seen in observations)
         latest = [seen for seen in others if seen.end == self.after]
         if latest and (self.after == self.by or not (seen_up or all(isinstance(seen, Point) for seen in latest))):
             raise Unsuitable  # What was seen then may be the very jump that took the top down.
         local = Evidence(entry for entry in evidence.to_dict()["evidence"] if entry["node"] != top)
-        self.local = self.recording(verdicts=False).given(local, **options)
+        self.local = self.recording(network, {}).given(local, **options)
         engine = ExactEngine(self.local._problem, self.local._options)
         split = Split(engine.structure, Probability(np.zeros(1), False, in_state(top, 1)))
         if not split.applies:
@@ -167,7 +152,7 @@ class DiagnosisByParts(Diagnosis):
 
     def _states(self, times: Array) -> Iterator[tuple[_Part, Array, Array]]:
         """Each part, its states' probabilities by time, and by outcome and time those of the top's `side`."""
-        states = [part.states(times) for part in self.parts.variables]
+        states = [state_chances(part.solver, times) for part in self.parts.variables]
         chances = [(found @ part.by_outcome).T for part, found in zip(self.parts.variables, states, strict=True)]
         return zip(self.parts.variables, states, self._given(chances), strict=True)
 

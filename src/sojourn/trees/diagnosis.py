@@ -1,67 +1,127 @@
 """Under evidence: which events are down, which of them took the top down, in what order, and what life is left."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from sojourn.api.belief import Belief
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
+from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.errors import ComputationError
-from sojourn.evidence.observations import Interval, Window
+from sojourn.evidence.observations import Interval, Observation, Point, Transition, Window
 from sojourn.evidence.times import read_times, shown
 from sojourn.formats.galileo import DEPENDENCIES, Tree
 from sojourn.formats.galileo_nodes import is_down, is_in, is_up, move, switch
+from sojourn.model.expressions import Array
 from sojourn.queries.answers import Answer
 from sojourn.trees.orders import histories
 from sojourn.trees.report import Table
+from sojourn.trees.states import MAX_EVENTS_AT_ONCE, state_chances
 
+UP, DOWN = 0, 1
 LEVELS = {"10%": 0.1, "median": 0.5, "90%": 0.9}
 MAX_SUBSYSTEMS = 12
+WORTH_SPLITTING = 10
+"""Events. With no more, the joint chain is as quick."""
+INSTANT = 1e-100
+"""After time 0, where the next number would be too small to reckon with."""
 NARROWEST = 1e-3
 """A probability that comes from a difference must be this share of its terms, or too many digits are lost."""
 
 
+class Unsuitable(Exception):
+    """The tree or the evidence does not allow this way of keeping parts apart."""
+
+
+def state_seen(seen: Observation) -> int | None:
+    """The state in which the element surely is at the observation's start, after any jump."""
+    if isinstance(seen, Point | Interval) and seen.alternatives.weights == (1,):
+        states = seen.alternatives.support
+    elif isinstance(seen, Transition) and not seen.is_uncertain:
+        states = seen.jump.targets - (seen.jump.sources if len(seen.jump.sources) == 1 else set())
+    else:
+        return None
+    return min(states) if len(states) == 1 else None
+
+
+def just_after(time: float) -> float:
+    return time + max(math.ulp(time), INSTANT)
+
+
 class Diagnosis:
+    """From the joint states of the whole tree, or by sampling them."""
+
     def __init__(self, tree: Tree, network: Network, evidence: Evidence, options: Mapping[str, Any]) -> None:
         self.tree, self.network, self.evidence, self.options = tree, network, evidence, options
         self.belief = network.given(evidence, **options)
         self.engine = ExactEngine(self.belief._problem, self.belief._options)
-        self.now = max((observation.end for observation in self.engine.observations), default=0.0)
+        self.is_exact = self.engine.options.engine in ("auto", "exact")
+        observations = self.engine.observations
+        self.now = max((observation.end for observation in observations), default=0.0)
         bearing = self.engine.structure.ancestors([tree.top])
         self.dependents = {name for gate in tree.of_kind(*DEPENDENCIES) for name in gate.children[1:]}
         self.events = sorted((name for name in tree.events if name in bearing), key=self.dependents.__contains__)
         self.down: dict[str, float] = {}
         self.notes: list[str] = []
-        self.acted_now = any(action.time == self.now for action in self.engine.actions)
+        self.action_times = {action.time for action in self.engine.actions}
+        self._watched_from = {seen.start for seen in observations if isinstance(seen, Interval | Window)}
+        found_down = (seen.start for seen in observations if seen.node == tree.top and state_seen(seen) == DOWN)
+        self.failed_by = max(set(found_down) - (self.action_times & self._watched_from), default=self.now)
+        """The failure to be explained is the last up to this time."""
+
+    def require_splitting(self) -> None:
+        uncertain = any(seen.is_uncertain for seen in self.engine.observations)
+        if uncertain or len(self.events) <= WORTH_SPLITTING or not self.is_exact:
+            raise Unsuitable
 
     @cached_property
-    def as_found(self) -> Evidence:
-        """Without what was done on the last observation: a repair there would wipe out the failure to be explained."""
-        seen_after = any(isinstance(o, Interval | Window) and o.start == self.now for o in self.engine.observations)
-        if seen_after or not (self.acted_now and self.engine.observations):
-            return self.evidence
-        document, actions = self.evidence.to_dict(), []
+    def actions_as_found(self) -> list[dict[str, Any]]:
+        """With those on a finding put off by an instant: a repair would wipe out what is to be explained."""
+        findings = {self.failed_by, self.now} - self._watched_from if self.engine.observations else set()
+        actions = self.evidence.to_dict()["actions"]
         with collecting() as faults:
-            for action in document["actions"]:
-                times = read_times(Item(plain(action["at"]), faults))
-                if earlier := times[times < self.now].tolist():
-                    actions.append(action | {"at": earlier})
-        return Evidence(document["evidence"], actions)
+            times = [np.ravel(read_times(Item(plain(action["at"]), faults))).tolist() for action in actions]
+        return [
+            action | {"at": [just_after(time) if time in findings else time for time in own]}
+            for action, own in zip(actions, times, strict=True)
+        ]
 
     def top_down(self, times: list[float]) -> Answer:
         return self.belief.probability(is_down(self.tree.top), at=times)
 
     def verdicts(self) -> Iterator[tuple[str, float, float]]:
         """Each event, with the probabilities that it took the top down and that it is down."""
-        belief = self.recording(verdicts=True).given(self.as_found, **self.options)
-        for event in self.events:
-            answer = belief.distribution([event, self.name(event, "verdict")], at=self.now)
-            self._note(answer)
-            yield event, float(answer.value[:, -1].sum()), float(answer.value[1].sum())
+        network = self.recording(self.network, dict.fromkeys(self.events, self.tree.top))
+        belief = network.given(Evidence(self.evidence.to_dict()["evidence"], self.actions_as_found), **self.options)
+        causes, down = self.blame(belief, self.events, with_causes=True).tolist()
+        return zip(self.events, causes, down, strict=True)
+
+    def blame(self, belief: Belief, events: Sequence[str], with_causes: bool) -> Array:
+        """By event, the probability that its verdict is guilty, and in a second row that it is down."""
+        asked = [(self.name(event, "verdict"), self.failed_by) for event in events] * with_causes
+        asked += [(event, self.now) for event in events]
+        if self.is_exact and len(events) <= MAX_EVENTS_AT_ONCE:
+            engine, names = ExactEngine(belief._problem, belief._options), frozenset(name for name, _ in asked)
+            nodes = engine.structure.bearing_on(names) | engine.structure.observed
+            solver, times = engine.solver(nodes, engine.parameters, watched=names), sorted({t for _, t in asked})
+            space, chances = solver.posterior.chain.space, state_chances(solver, np.array(times))
+            found = [
+                chances[times.index(time)] @ space.flat(space.columns[name] == len(engine.model.nodes[name].states) - 1)
+                for name, time in asked
+            ]
+        else:
+            with collecting() as faults:
+                items = (Item(plain({"distribution": name, "at": time}), faults) for name, time in asked)
+                queries = [read_checked_query(belief._definition, item) for item in items]
+            belief._expect(queries)
+            found = [self._noted(belief._answer(query)).value[-1] for query in queries]
+        return np.reshape([0.0] * len(events) * (not with_causes) + found, (2, -1))
 
     def log_evidence(self) -> float:
         return self.network.given(self.evidence, **{**self.options, "engine": "exact"}).log_likelihood().value
@@ -69,12 +129,12 @@ class Diagnosis:
     def life(self, name: str, ends: list[float]) -> tuple[float, ...] | None:
         """The probability that the element is up; and if so, its mean life, quantiles, and failing by `ends`."""
         # One more observation would come before the actions at its time, and would refit Jeffrey's weights.
-        if self.acted_now or any(observation.is_uncertain for observation in self.engine.observations):
+        if self.now in self.action_times or any(observation.is_uncertain for observation in self.engine.observations):
             return self.life_if_up(self.belief, name, ends)
         if not (up := self.belief.probability(is_up(name), at=self.now).value):
             return None
         belief = self.network.given(self.evidence.at(self.now, {name: "up"}), **self.options)
-        self._note(mean := belief.time_until(is_down(name), after=self.now))
+        mean = self._noted(belief.time_until(is_down(name), after=self.now))
         quantiles = belief.time_until(is_down(name), after=self.now, quantiles=[*LEVELS.values()]).value.tolist()
         return up, mean.value, *quantiles, *(belief.reach(is_down(name), during=(self.now, end)).value for end in ends)
 
@@ -84,7 +144,7 @@ class Diagnosis:
             self.notes += [f"The remaining life of {name} is left out, since it is almost surely down."] * (up > 0)
             return None
         condition, levels = is_down(name), [1 - up * (1 - level) for level in LEVELS.values()]
-        self._note(mean := belief.time_until(condition, after=self.now))
+        mean = self._noted(belief.time_until(condition, after=self.now))
         quantiles = belief.time_until(condition, after=self.now, quantiles=levels).value.tolist()
         down, *reached = belief.reach(condition, during=(self.now, [self.now, *ends])).value.tolist()
         return up, mean.value / up, *quantiles, *((chance - down) / up for chance in reached)
@@ -94,14 +154,16 @@ class Diagnosis:
         chances = {event: down for event, _, down in rows}
         self.down = {event: chances[event] for event in self.events}
         rows.sort(key=lambda row: (-round(row[1], 12), -round(row[2], 12), row[0]))
-        title = f"P(its failure took {self.tree.top} down), and P(it is down) at {shown(self.now)}"
+        by = f" by {shown(self.failed_by)}" * (self.failed_by < self.now)
+        title = f"P(its failure took {self.tree.top} down{by}), and P(it is down) at {shown(self.now)}"
         return Table(title, ("event", "cause", "down"), rows)
 
-    def _note(self, answer: Answer) -> None:
+    def _noted(self, answer: Answer) -> Answer:
         note = f"Some figures are estimates from the {answer.engine} engine, to its tolerance."
         self.notes += [
             text for text in (note * (answer.engine != "exact"), answer.caveat) if text not in ("", *self.notes)
         ]
+        return answer
 
     def name(self, *words: str) -> str:
         name = ".".join(words)
@@ -109,13 +171,13 @@ class Diagnosis:
             name += "_"
         return name
 
-    def recording(self, verdicts: bool) -> Network:
-        """With `verdicts`, a node for each event records whether it failed by itself in the jump that downed the top.
+    def recording(self, network: Network, tops: Mapping[str, str]) -> Network:
+        """For each event in `tops`, a node records whether it failed by itself in the jump that downed its top.
 
         Such a node moves last, when the jump has settled. A dependent has one more, which moves first, and sees
         whether its dependencies had fired before it went down.
         """
-        document, top, first, last = self.network.to_dict(), self.tree.top, {}, {}
+        document, first, last = network.to_dict(), {}, {}
         dependencies = self.tree.of_kind(*DEPENDENCIES)
         for event in self.events:
             own = is_down(event)
@@ -127,6 +189,8 @@ class Diagnosis:
                 rules += move("forced", "up", is_up(event)) + move("own", "up", is_up(event))
                 first[self.name(event, "failure")] = {"states": ["up", "forced", "own"], "rates": rules}
                 own = is_in(self.name(event, "failure"), "own")
+            if not (top := tops.get(event)):
+                continue
             rules = move("cleared", "open", f"{is_up(event)} and {is_up(top)}") + move("guilty", "cleared", is_up(top))
             rules += move("open", "guilty", guilty := f"{own} and {is_down(top)}")
             rules += move("open", "cleared", f"({is_down(event)} or {is_down(top)}) and not ({guilty})")
@@ -134,7 +198,7 @@ class Diagnosis:
         first |= {
             self.name(g.name, "fired"): switch(["no", "yes"], is_down(g.name), is_up(g.name)) for g in dependencies
         }
-        return Network(**document | {"nodes": first | document["nodes"] | (last if verdicts else {})})
+        return Network(**document | {"nodes": first | document["nodes"] | last}) if first or last else network
 
     def orders(self, most: int) -> Table:
         if any(observation.is_uncertain for observation in self.engine.observations):

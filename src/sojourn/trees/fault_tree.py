@@ -13,14 +13,15 @@ import numpy as np
 from sojourn import memory, progress
 from sojourn.api import reading
 from sojourn.api.belief import Belief
+from sojourn.api.builders import given
 from sojourn.api.documents import open_document, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
-from sojourn.api.records import read_evidence
 from sojourn.document import schema
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.diagrams import TooIntricate
 from sojourn.engines.exact.explorer import TooMany
+from sojourn.engines.exact.posterior import Impossible
 from sojourn.errors import ComputationError, InputError, Place
 from sojourn.evidence.times import shown
 from sojourn.files import PathLike
@@ -51,21 +52,33 @@ class FaultTree:
         self.top, self.events = tree.top, list(tree.events)
 
     @classmethod
-    def load(cls, path: PathLike, *, set: Mapping[str, float | str] | None = None) -> Self:
-        """Read a Galileo file. `set` gives values to its ``param`` symbols, or to parameters such as ``lambda_A``."""
+    def load(
+        cls, path: PathLike, *, set: Mapping[str, float | str] | None = None, time_unit: str | None = None
+    ) -> Self:
+        """Read a Galileo file.
+
+        Parameters
+        ----------
+        set
+            Values for its ``param`` symbols, or for parameters such as ``lambda_A``.
+        time_unit
+            What its rates are per, such as ``"hour"``. A log with dates needs it.
+        """
         with collecting() as faults:
             settings = Item(plain(set or {}), faults)
             tree = read_tree(path, faults, None, settings)
-            document = Item(as_document(tree) | {"set": settings.value}, faults, str(path))
+            document = Item(as_document(tree) | given(set=settings.value, time_unit=time_unit), faults, str(path))
             source = read_source(document, study_fields(document))
         return cls(tree, Network._of(source))
 
     def read_evidence(self, source: Any, **layout: Any) -> Evidence:
         """From a YAML file with a study's ``evidence`` and ``actions``, or just the list of observations; or from a
-        table, with the arguments of `sojourn.read_evidence`.
+        maintenance log or other table, with the arguments of `sojourn.read_evidence`.
         """
         if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in (".yaml", ".yml", ".json"):
-            return read_evidence(self.network, source, **layout)
+            from sojourn.trees.log import table_evidence
+
+            return table_evidence(self._tree, self.network, source, layout)
         with collecting() as faults:
             document = open_document(source, faults)
             fields = {"evidence": document} if document.is_list else document.fields(_EVIDENCE)
@@ -98,17 +111,13 @@ class FaultTree:
 
         end = _positive("mission time", mission_time)
         interval = end if test_interval is None else _positive("test interval", test_interval)
-        repairs = any(event.attributes.get("repair") for event in self._tree.events.values())
-        static = len(self._tree.of_kind(*STATIC)) == len(self._tree.gates)
-        if (repairs or static) and options.get("engine") in (None, "auto") and options.get("memory") is None:
-            options["memory"] = MEMORY_BEFORE_SAMPLING
-        belief, report = self.network.given(**options), Report(notes=self.network.notes)
+        belief, report = self.network.given(**self._with_memory(options)), Report(notes=self.network.notes)
         failed, times = is_down(self.top), _times(0.0, end)
         with _part(report, "unreliability"):
             report.answers["unreliability"] = belief.reach(failed, during=(0, times))
         with _part(report, "mttf"):
             report.answers["mttf"] = belief.time_until(failed)
-        if repairs:
+        if self._tree.has_repair:
             with _part(report, "availability"):
                 report.answers["availability"] = belief.probability(is_up(self.top), at=[*times, math.inf])
                 report.answers["mean_availability"] = _average(belief, is_up(self.top), end, end)
@@ -131,16 +140,20 @@ class FaultTree:
         The report's answer is ``down``, the probability that the top is down over time. Its tables are ``culprits``,
         ``orders`` and ``remaining_life``. The other arguments are those of `report`.
         """
-        from sojourn.trees.by_parts import DiagnosisByParts, Unsuitable
-        from sojourn.trees.diagnosis import Diagnosis
-
         end = None if mission_time is None else _positive("mission time", mission_time)
         try:
-            diagnosis: Diagnosis = DiagnosisByParts(self._tree, self.network, evidence, options)
-        except (Unsuitable, TooIntricate, ComputationError):
-            diagnosis = Diagnosis(self._tree, self.network, evidence, options)
-        report = Report(notes=self.network.notes)
-        with progress.shown(), memory.capped(diagnosis.engine.options.memory):
+            with progress.shown():
+                return self._diagnosed(evidence, end, most, self._with_memory(options))
+        except Impossible as error:
+            from sojourn.trees.log import Log
+
+            raise (evidence.blamed(error) if isinstance(evidence, Log) else error) from None
+
+    def _diagnosed(self, evidence: Evidence, end: float | None, most: int, options: dict[str, Any]) -> Report:
+        from sojourn.trees.choice import diagnosis_of
+
+        diagnosis, report = diagnosis_of(self._tree, self.network, evidence, options), Report(notes=self.network.notes)
+        with memory.capped(diagnosis.engine.options.memory):
             with _part(report, "down"):
                 seen = {observation.end for observation in diagnosis.engine.observations[-CURVE_POINTS:]}
                 times = sorted({*_times(0.0, max(end or 0.0, diagnosis.now)), *seen})
@@ -153,6 +166,15 @@ class FaultTree:
                 report.tables["remaining_life"] = diagnosis.remaining_life(end)
         report.notes += diagnosis.notes
         return report
+
+    def _with_memory(self, options: dict[str, Any]) -> dict[str, Any]:
+        static = len(self._tree.of_kind(*STATIC)) == len(self._tree.gates)
+        by_default = options.get("engine") in (None, "auto") and options.get("memory") is None
+        return (
+            options | {"memory": MEMORY_BEFORE_SAMPLING}
+            if by_default and (static or self._tree.has_repair)
+            else options
+        )
 
     def __repr__(self) -> str:
         return f"<FaultTree of {self.top!r} with {len(self.events)} events and {len(self._tree.gates)} gates>"

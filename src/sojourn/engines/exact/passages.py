@@ -173,10 +173,10 @@ class Race:
             return Estimate(np.array([math.inf]), np.zeros(1))
         if not self.pace or not self.at(self.breaks, reached=False).value[0]:
             return Estimate(np.zeros(1), np.zeros(1))
-        return _area(lambda waits: self.at(self.start + waits, reached=False), 1 / self.pace, self.tolerance)
+        return area(lambda waits: self.at(self.start + waits, reached=False), 1 / self.pace, self.tolerance)
 
 
-def _area(survival: Callable[[Array], Estimate], unit: float, tolerance: Tolerance) -> Estimate:
+def area(survival: Callable[[Array], Estimate], unit: float, tolerance: Tolerance) -> Estimate:
     """The integral over all time, by the trapezoidal rule in u, where the time is unit * exp(u - exp(-u)).
 
     A mixture of exponentials then dies out doubly exponentially at both ends, and each halving of the step about
