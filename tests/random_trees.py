@@ -21,6 +21,9 @@ def fault_tree(seed):
     for i in range(3):
         failed = dice.choice(["down", "down", "down", {"down": 0.9, "up": 0.1}])
         nodes[f"G{i}"] = immediate(["up", "down"], case(failed, when=condition()), case("up"))
+    if seed % 3 == 2:
+        strengths = {name: dice.choice([0.3, 1, "lam / 4"]) for name in dice.sample(list(nodes), 3)}
+        nodes["Alarm"] = {"noisy_or": strengths, "leak": dice.choice([0, 0.1])}
     claims = [{"at": 1, "is": "up"}, {"during": [0.5, 2], "is": "up"}, {"at": 2, "is": {"up": 0.4, "down": 0.6}}]
     claims += [{"at": 2, "from": "up"}, {"during": [0, 3], "jumps": "some"}]
     actions = [{"at": 1.5, "do": {"U0": "up", "U1": "down"}}, {"at": 1, "set": {"lam": 2}}]

@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 from comparing import assert_honest
 from scipy.special import gammainc
 from small_models import unit
 
 import sojourn
-from sojourn import Network, delayed, rate
+from sojourn import Network, case, delayed, immediate, rate
 
 STATES = ["up", "down"]
 
@@ -34,3 +35,24 @@ def test_more_parents_than_an_array_has_axes():
 def test_a_decimal_comma_in_a_rate_is_named():
     with pytest.raises(sojourn.InputError, match="write decimals with a point"):
         Network({"A": unit("2 * 0,5")})
+
+
+def test_a_noisy_or_of_many_inputs():
+    strengths = {f"U{i}": 0.01 * (i + 1) for i in range(59)} | {"U59": "p"}
+    nodes = {name: unit(1, 3) for name in strengths} | {"Alarm": {"noisy_or": strengths, "leak": 0.1}}
+    belief = Network(nodes, parameters={"p": 0.6}).given()
+    quiet = 0.9 * math.prod(1 - 0.25 * 0.01 * i for i in range(1, 61))
+    answer = belief.probability("Alarm == up", at=math.inf, sensitivity="p")
+    assert_honest(answer, quiet, reference_error=1e-14)
+    assert answer.gradient["p"] == pytest.approx(-0.25 * quiet / (1 - 0.25 * 0.6), rel=1e-8)
+    assert belief.explain({"time_in": "Alarm == up", "during": [0, 1]}).seconds < 1
+
+
+def test_a_long_row_of_noisy_copies():
+    channel = np.array([[0.9, 0.07, 0.03], [0.02, 0.98, 0], [0, 0, 1]])
+    nodes = {"C0": delayed(range(3), rate(0, 1, 1))}
+    for i in range(1, 41):
+        rules = [case(dict(enumerate(row)), when=f"C{i - 1} == {state}") for state, row in enumerate(channel)]
+        nodes[f"C{i}"] = immediate(range(3), *rules)
+    truth = [math.exp(-1), -math.expm1(-1), 0] @ np.linalg.matrix_power(channel, 40)
+    assert_honest(Network(nodes).given().distribution("C40", at=1), truth, reference_error=1e-14)

@@ -93,14 +93,10 @@ class AutoEngine:
         return self.options.representation != "auto" or self.exact.structure.size(self.exact.whole) <= SURELY_QUICK
 
     def _nodes(self, query: Query) -> Nodes:
-        names = query.measure.nodes
-        if len(parts := {self._observed_part.get(name) for name in names}) == 1 and (part := parts.pop()):
+        names, structure = query.measure.nodes, self.exact.structure
+        if len(parts := {structure.observed_part.get(name) for name in names}) == 1 and (part := parts.pop()):
             return part
-        return self.exact.structure.bearing_on(names or self.exact.structure.seen)
-
-    @cached_property
-    def _observed_part(self) -> dict[str, Nodes]:
-        return {name: part for part in self.exact.structure.observed_parts for name in part}
+        return structure.bearing_on(names or structure.seen)
 
     @cached_property
     def _samplers(self) -> list["SamplingEngine"]:

@@ -7,7 +7,7 @@ from sojourn.errors import listed
 from sojourn.model.expressions import ONE, ZERO, Apply, Expression, Number, quoted
 from sojourn.model.nodes import Rule
 from sojourn.model.scope import Scope
-from sojourn.model.symbolic import all_of, any_of, in_state, product_of, sum_of
+from sojourn.model.symbolic import TRUE, all_of, any_of, in_state, product_of, sum_of
 
 KINDS = ("and", "or", "at_least", "noisy_or")
 STATES = {"up": 0, "down": 1}
@@ -29,7 +29,7 @@ def gate_table(scope: Scope, name: str, item: Item, fields: Mapping[str, Item]) 
         causes = inputs([entry.holding(key) for key, entry in strengths.items()])
         chances = each(scope.number, [*strengths.values(), *([fields["leak"]] if "leak" in fields else [])])
         acting = [product_of([p, Apply("count", (cause,))]) for p, cause in zip(chances, causes, strict=False)]
-        return (Rule(None, _none_or_some(acting + chances[len(causes) :]), given.place),)
+        return (Rule(None, none_or_some(acting + chances[len(causes) :]), given.place),)
     if kind == "at_least":
         item.require(fields, "of")
         counted = inputs(fields["of"].entries())
@@ -49,11 +49,35 @@ def _input(scope: Scope, item: Item, tripped: str) -> Expression:
     return in_state(node, scope.state(node, item.holding(tripped)))
 
 
-def _none_or_some(chances: Sequence[Expression]) -> tuple[Expression, Expression]:
+def none_or_some(chances: Sequence[Expression]) -> tuple[Expression, Expression]:
     """Of independent causes. The second is a sum, since 1 less the first would lose a small probability's digits."""
     if len(chances) == 1:
         return sum_of([ONE, Apply("negative", (chances[0],))]), chances[0]
     (none_left, left), (none_right, right) = map(
-        _none_or_some, (chances[: len(chances) // 2], chances[len(chances) // 2 :])
+        none_or_some, (chances[: len(chances) // 2], chances[len(chances) // 2 :])
     )
     return product_of([none_left, none_right]), sum_of([left, product_of([none_left, right])])
+
+
+def noisy_causes(none: Expression, some: Expression) -> list[tuple[Expression, Expression]] | None:
+    """The conditions and strengths of the noisy-or that has these two probabilities, if one has."""
+
+    def chances(part: Expression) -> list[Expression]:
+        match part:
+            case Apply("*", factors):
+                return [chance for factor in factors for chance in chances(factor)]
+            case Apply("+", (_, Apply("negative", (chance,)))):
+                return [chance]
+        return []
+
+    def cause(chance: Expression) -> tuple[Expression, Expression]:
+        match chance:
+            case Apply("*", (strength, Apply("count", (condition,)))):
+                return condition, strength
+            case Apply("count", (condition,)):
+                return condition, ONE
+        return TRUE, chance
+
+    causes = list(map(cause, found := chances(none)))
+    is_plain = not any(condition.parameters or strength.nodes for condition, strength in causes)
+    return causes if found and is_plain and none_or_some(found) == (none, some) else None

@@ -204,3 +204,8 @@ class Model:
 
 def mentioned(rules: Iterable[Rule]) -> frozenset[str]:
     return frozenset([name for rule in rules for expression in rule.expressions for name in expression.nodes])
+
+
+def outright(state: int, size: int, place: Place) -> Rule:
+    """The rule that always gives this one of `size` states."""
+    return Rule(None, (ZERO,) * state + (ONE,) + (ZERO,) * (size - state - 1), place)

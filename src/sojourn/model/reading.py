@@ -12,8 +12,8 @@ from sojourn.errors import Fault, listed
 from sojourn.model import durations, gates
 from sojourn.model.checks import check_cycles, check_values, fleeting_states
 from sojourn.model.durations import Duration
-from sojourn.model.expressions import ALWAYS, ONE, ZERO, Expression, Values
-from sojourn.model.nodes import InstantMove, MatrixRow, Model, Node, RewardTerm, Rule
+from sojourn.model.expressions import ALWAYS, ZERO, Expression, Values
+from sojourn.model.nodes import InstantMove, MatrixRow, Model, Node, RewardTerm, Rule, outright
 from sojourn.model.rules import HOW_TO_ADD
 from sojourn.model.scope import Scope
 
@@ -84,11 +84,7 @@ def _states(node: Item, fields: Fields) -> dict[str, int]:
 def _without_rules(name: str, states: Mapping[str, int], item: Item) -> Node:
     """Stands in for a node with faults, so that the others can still be checked."""
     names = tuple(states) or ("",)
-    return Node(name, names, False, (_certain(0, len(names), item),), {}, (), (), frozenset(), item.place)
-
-
-def _certain(state: int, size: int, item: Item) -> Rule:
-    return Rule(None, (ZERO,) * state + (ONE,) + (ZERO,) * (size - state - 1), item.place)
+    return Node(name, names, False, (outright(0, len(names), item.place),), {}, (), (), frozenset(), item.place)
 
 
 def _node(scope: Scope, name: str, item: Item, fields: Fields) -> list[Node]:
@@ -127,7 +123,7 @@ def _table(scope: Scope, node: str, item: Item) -> tuple[Rule, ...]:
 def _outcome(scope: Scope, node: str, item: Item) -> Rule:
     size = len(scope.states[node])
     if not item.is_mapping:
-        return _certain(scope.state(node, item), size, item)
+        return outright(scope.state(node, item), size, item.place)
     entries = scope.by_state(node, item)
     given = dict(zip(entries, each(scope.number, entries.values()), strict=True))
     return Rule(None, tuple(given.get(state, ZERO) for state in range(size)), item.place)

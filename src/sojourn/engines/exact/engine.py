@@ -8,12 +8,12 @@ import numpy as np
 
 from sojourn.engines.exact.combining import Split, combined
 from sojourn.engines.exact.measures import Result, compute
-from sojourn.engines.exact.passages import passage_by_parts
+from sojourn.engines.exact.passages import passage_by_parts, passage_split
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Nodes, Structure
-from sojourn.engines.exact.totals import total_by_parts
+from sojourn.engines.exact.totals import rate_split, total_by_parts
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import restricted
@@ -67,19 +67,17 @@ class ExactEngine:
                 for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
-        nodes = self.structure.bearing_on(measure.nodes) if self.reduces else self.whole
-        split = self.split(measure, nodes)
+        split = self.split(measure, nodes := self.bearing_on(measure))
         self.check_evidence(parameters, frozenset() if split else nodes)
-        if split and (result := combined(split, solver, parameters, points)):
-            return result
-        if isinstance(measure, FirstPassage | Total) and self.is_large(nodes):
+        if split:
             job = solver, parameters, self.options.tolerance, points
-            if isinstance(measure, Total):
-                result = total_by_parts(self.structure, measure, *job)
-            else:
+            if isinstance(measure, FirstPassage):
                 result = passage_by_parts(self.structure, measure, *job)
+            elif isinstance(measure, Total):
+                result = total_by_parts(split, measure, *job)
+            else:
+                result = combined(split, solver, parameters, points)
             if result:
-                self.check_evidence(parameters)
                 return result
         joint = solver(nodes, stop=self.stop(measure, nodes), watched=measure.nodes)
         return joint.solve(lambda p: compute(self.model, p, measure, points))
@@ -92,11 +90,19 @@ class ExactEngine:
     def is_large(self, nodes: Nodes) -> bool:
         return self.reduces and self.structure.size(nodes) > WORTH_REDUCING
 
+    def bearing_on(self, measure: Measure) -> Nodes:
+        return self.structure.bearing_on(measure.nodes) if self.reduces else self.whole
+
     def split(self, measure: Measure, nodes: Nodes) -> Split | None:
-        if isinstance(measure, AtTimes) and self.is_large(nodes):
-            split = Split(self.structure, measure)
-            return split if split.applies else None
-        return None
+        """The independent parts of the nodes that bear on the measure, if it is worth finding from them."""
+        if not self.is_large(nodes):
+            return None
+        if isinstance(measure, FirstPassage):
+            return passage_split(self.structure, measure)
+        if isinstance(measure, Total):
+            return rate_split(self.structure.at_one_time(measure.nodes), measure)
+        split = Split(self.structure.at_one_time(measure.nodes), measure) if isinstance(measure, AtTimes) else None
+        return split if split and split.applies else None
 
     def stop(self, measure: Measure, nodes: Nodes) -> Expression | None:
         if self.reduces and isinstance(measure, FirstPassage):
@@ -123,7 +129,7 @@ class ExactEngine:
         self, nodes: Nodes, parameters: Values, stop: Expression | None = None, watched: Nodes | None = None
     ) -> Solver:
         """With `watched`, only those nodes and the observed ones may be asked about, which lets states merge."""
-        watched = (watched | self.structure.seen) & nodes if self.reduces and watched is not None else None
+        watched = nodes & watched | nodes & self.structure.seen if self.reduces and watched is not None else None
         watched = watched if watched is not None and self.spaces.can_merge(nodes, watched) else None
 
         def make() -> Solver:

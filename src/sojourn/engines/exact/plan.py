@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from sojourn import memory
+from sojourn.engines.exact.combining import Split
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.explorer import TooMany
-from sojourn.engines.exact.passages import passage_split
 from sojourn.engines.exact.space import WAY_OUT
 from sojourn.engines.exact.spaces import searching_at_most
 from sojourn.engines.exact.structure import Nodes
-from sojourn.engines.exact.totals import rate_split
 from sojourn.engines.exact.variables import Lone
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
@@ -23,7 +22,7 @@ from sojourn.markov.operators import Operator
 from sojourn.model.expressions import Expression, Values
 from sojourn.model.symbolic import in_state
 from sojourn.queries.plans import Job, Plan
-from sojourn.queries.questions import AtTimes, FirstPassage, MeanWait, Measure, Query, Total, WaitQuantiles
+from sojourn.queries.questions import AtTimes, MeanWait, Measure, Query, WaitQuantiles
 
 SHORT_SEARCH = 100_000
 SECONDS_PER_STATE_FOUND, BYTES_PER_STATE_FOUND = 5e-6, 800
@@ -32,29 +31,24 @@ PASSES_PER_FIT, PASSES_PER_QUANTILE = 20, 15
 
 def plan(engine: ExactEngine, query: Query) -> Plan:
     measure, parameters = query.measure, engine.parameters.replacing(query.settings)
-    nodes = engine.structure.bearing_on(measure.nodes) if engine.reduces else engine.whole
-    split = engine.split(measure, nodes)
-    if engine.is_large(nodes):
-        split = passage_split(engine.structure, measure) if isinstance(measure, FirstPassage) else split
-        split = rate_split(engine.structure, measure) if isinstance(measure, Total) else split
+    split = engine.split(measure, nodes := engine.bearing_on(measure))
     parts = [frozenset(members) for members in split.members.values()] if split else [nodes] * bool(nodes)
-    lone = {part for part in split.members if split.is_lone(part)} if split else set()
+    lone = (
+        {part: _closed_form(split, part, parameters) for part in split.members if split.is_lone(part)} if split else {}
+    )
     others = [part for part in engine.observed_parts if not part <= nodes]
     try:
         stop = None if split else engine.stop(measure, nodes)
-        jobs = [
-            _closed_form(engine, part, parameters) if part in lone else _job(engine, part, parameters, measure, stop)
-            for part in parts
-        ]
+        jobs = [lone.get(part) or _job(engine, part, parameters, measure, stop) for part in parts]
         jobs += [_job(engine, part, parameters, Measure(), None) for part in others]
     except TooLarge as error:
         return Plan(query.title, "exact", obstacle=str(error))
     return Plan(query.title, "exact", tuple(jobs), len(engine.whole.difference(nodes, *others)))
 
 
-def _closed_form(engine: ExactEngine, nodes: Nodes, parameters: Values) -> Job:
-    node = engine.model.nodes[min(nodes)]
-    rates = Lone([in_state(node.name, 1)], engine.model, node, parameters).entering
+def _closed_form(split: Split, nodes: Nodes, parameters: Values) -> Job:
+    node = split.model.nodes[min(nodes)]
+    rates = Lone([in_state(node.name, 1)], split.model, node, parameters).entering
     slowest = float(rates.min(initial=math.inf, where=rates > 0))
     return Job(tuple(nodes), 2, False, float(rates.max()), slowest, 0.0, "a closed form", 1e-4, 0)
 

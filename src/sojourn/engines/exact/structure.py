@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Self
 
 from sojourn.engines.exact.explorer import deciding_parameters
@@ -15,6 +17,7 @@ from sojourn.evidence.observations import Interval, Observation, Transition
 from sojourn.evidence.timeline import Force
 from sojourn.model.expressions import Expression, Values
 from sojourn.model.nodes import Model, Node
+from sojourn.model.noise import with_coins
 
 Nodes = frozenset[str]
 Tie = tuple[str, str]
@@ -47,6 +50,7 @@ class Structure:
         other._ties = cache(lambda: all_ties)
         other._note(observations, actions)
         if (other.seen, other._conditional, all_ties) != (self.seen, self._conditional, self._ties()):
+            vars(other).pop("observed_part", None)
             vars(other).pop("observed_parts", None)
         return other
 
@@ -78,32 +82,54 @@ class Structure:
         return math.prod(len(node.states) for node in nodes if not (node.immediate and node.is_certain))
 
     def parts(self, names: Nodes) -> dict[str, Nodes]:
-        """For each of these nodes and those behind the evidence, all among them that it is tied to."""
-        neighbours: dict[str, set[str]] = {name: set() for name in names | self.observed}
-        for first, second in [
-            *((name, cause) for name in neighbours for cause in self.causes(name)),
-            *self._ties(),
-        ]:
-            neighbours[first].add(second)
-            neighbours[second].add(first)
-        parts: dict[str, Nodes] = {}
-        for name in sorted(neighbours, key=self.model.position.__getitem__):
-            if name not in parts:
-                found, waiting = {name}, [name]
-                while waiting:
-                    waiting += (new := neighbours[waiting.pop()] - found)
-                    found |= new
-                parts.update(dict.fromkeys(found, frozenset(found)))
-        return parts
+        """For each of these nodes, all among them or behind the evidence that it is tied to. They hold their causes."""
+        groups = {name: self.observed_part.get(name) or frozenset([name]) for name in names}
+        return self._joined(groups, names - self.observed, ())
+
+    @cached_property
+    def observed_part(self) -> dict[str, Nodes]:
+        ordered = sorted(self.observed, key=self.model.position.__getitem__)
+        return self._joined({name: frozenset([name]) for name in ordered}, ordered, self._ties())
 
     @cached_property
     def observed_parts(self) -> list[Nodes]:
-        return list(dict.fromkeys(self.parts(frozenset()).values()))
+        return list(dict.fromkeys(self.observed_part.values()))
+
+    def _joined(self, groups: Mapping[str, Nodes], children: Iterable[str], ties: Iterable[Tie]) -> dict[str, Nodes]:
+        """Each node's group, once the ties and the causes of the children have joined theirs."""
+        neighbours: dict[Nodes, set[Nodes]] = {group: set() for group in groups.values()}
+        for first, second in chain(((name, cause) for name in children for cause in self.causes(name)), ties):
+            neighbours[groups[first]].add(groups[second])
+            neighbours[groups[second]].add(groups[first])
+        parts: dict[Nodes, Nodes] = {}
+        for group in neighbours:
+            if group not in parts:
+                found, waiting = {group}, [group]
+                while waiting:
+                    waiting += (new := neighbours[waiting.pop()] - found)
+                    found |= new
+                parts.update(dict.fromkeys(found, group.union(*found) if len(found) > 1 else group))
+        return {name: parts[group] for name, group in groups.items()}
+
+    def at_one_time(self, names: Nodes) -> Self:
+        """The same for a question about these nodes at any one time, with as many random gates made plain as can be."""
+        nodes = [self.model.nodes[name] for name in self.ancestors(names) - self.observed]
+        noisy = [node for node in nodes if node.immediate and node.parents and not node.is_certain]
+        plain = {n.name: with_coins(n, self.model.nodes) for n in noisy if self.changing.isdisjoint(n.parameters)}
+        if not any(plain.values()):
+            return self
+        # Whatever remembers a gate's past would notice that it is no longer drawn again.
+        kept = self.ancestors(n.name for n in nodes if not (n.immediate and (n.is_certain or plain.get(n.name))))
+        new = {node.name: node for name in sorted(plain.keys() - kept) for node in plain[name] or ()}
+        other = copy(self)
+        other.model = replace(self.model, nodes={**self.model.nodes, **new})
+        return other
 
     def bearing_on(self, names: Nodes) -> Nodes:
         """The fewest nodes that give these the right posterior."""
         parts = self.parts(self.ancestors(names))
-        return frozenset[str]().union(*{parts[name] for name in names})
+        found = {parts[name] for name in names}
+        return found.pop() if len(found) == 1 else frozenset[str]().union(*found)
 
     def stop(self, start: float, condition: Expression, nodes: Nodes) -> Expression | None:
         """The condition of a first passage, if nothing past it matters: it is from time 0, with nothing observed."""

@@ -31,14 +31,11 @@ def rate_split(structure: Structure, measure: Total) -> Split | None:
 
 
 def total_by_parts(
-    structure: Structure, measure: Total, solvers: Solvers, parameters: Values, tolerance: Tolerance, ends: Array
+    split: Split, measure: Total, solvers: Solvers, parameters: Values, tolerance: Tolerance, ends: Array
 ) -> Result | None:
-    if not (split := rate_split(structure, measure)):
-        return None
     try:
-        result = Result(
-            *integrated(structure, measure.start, ends, Combination(split, solvers, parameters).at, tolerance)
-        )
+        rate = Combination(split, solvers, parameters).at
+        result = Result(*integrated(split.structure, measure.start, ends, rate, tolerance))
     except TooIntricate:
         return None
     return result if result.meets(tolerance) else None
