@@ -16,6 +16,7 @@ from sojourn.markov.balance import NOISE
 from sojourn.markov.generator import Generator
 from sojourn.markov.numbers import Array, Unsolved
 from sojourn.markov.resolvent import Resolvent
+from sojourn.markov.threads import serial_blas
 
 STEPS_PER_DURATION = 12.0
 """The longest duration, in steps of the resolvent."""
@@ -63,7 +64,7 @@ def expand(
     if (excess + (1 - 1 / arnoldi.gain.max()) * steps - shared_decay < least).all():
         return None
     probes = np.unique([steps[0], math.sqrt(steps[0] * steps[-1]), steps[-1]])
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), serial_blas:
         try:
             error = arnoldi.converge(probes, min(MAX_OSCILLATION, generator.depth / math.pi))
         except np.linalg.LinAlgError:

@@ -1,9 +1,10 @@
 """Splitting work that releases the GIL among the cores."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -35,33 +36,36 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 class _SerialBlas:
-    """Holds NumPy's BLAS to one thread while any thread is within the block.
+    """Holds BLAS to one thread while any thread is within the block.
 
     Its threads spin while they wait for one another, so on a busy machine, or beside ours, a run of modest products
-    takes tens of times as long.
+    takes tens of times as long. SciPy brings a BLAS of its own: code that has just imported it enters the block again.
     """
 
     def __init__(self) -> None:
         self.lock = Lock()
         self.users = 0
-
-    @cached_property
-    def controller(self) -> Any:
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController().select(user_api="blas")
+        self.limits: dict[bool, Any] = {}
 
     def __enter__(self) -> None:
         with self.lock:
-            if not self.users:
-                self.limit = self.controller.limit(limits=1)
+            if (with_scipy := "scipy.linalg" in sys.modules) not in self.limits:
+                self.limits[with_scipy] = _libraries(with_scipy).limit(limits=1)
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
-            if not self.users:
-                self.limit.restore_original_limits()
+            while self.limits and not self.users:
+                self.limits.popitem()[1].restore_original_limits()
+
+
+@cache
+def _libraries(with_scipy: bool) -> Any:
+    """Those loaded by now. The search for them takes milliseconds."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 serial_blas = _SerialBlas()
