@@ -1,5 +1,6 @@
 """Reading plain data, from a file or from Python, so that every fault is found and located."""
 
+import gc
 import math
 import re
 import sys
@@ -55,7 +56,9 @@ class Faults:
 @contextmanager
 def collecting() -> Iterator[Faults]:
     """Raises all the faults of the block together, at its end."""
-    faults = Faults()
+    faults, was_collecting = Faults(), gc.isenabled()
+    # Nearly all that is read is kept, so Python's search for garbage finds none, and doubles the time of a large model.
+    gc.disable()
     try:
         yield faults
     except Skip:
@@ -64,6 +67,9 @@ def collecting() -> Iterator[Faults]:
         if len(faults.found) >= MAX_FAULTS:
             raise
         faults.found.update(dict.fromkeys(error.faults))
+    finally:
+        if was_collecting:
+            gc.enable()
     if faults.found:
         raise faults.error() from None
 
