@@ -3,6 +3,10 @@
 import copy
 import math
 import pickle
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import numpy as np
@@ -14,7 +18,6 @@ from small_models import repairable, unit
 
 import sojourn
 from sojourn import Evidence, Network, case, delayed, immediate, matrices, matrix, rate
-from sojourn.markov import threads
 
 CALM, STRESSED = np.array([[-1.0, 1.0], [2.0, -2.0]]), np.array([[-5.0, 5.0], [0.5, -0.5]])
 AWKWARD = ["1", "1.10", "007", "1e3", "on", "no", "None", "true", "null", "~", "", " x", "Größe", "a: b", "#", "<<"]
@@ -123,6 +126,25 @@ def test_pickling(tmp_path):
             np.testing.assert_allclose(again.value, answers[name].value, 1e-10)
 
 
+@pytest.mark.parametrize(("example", "engine"), [("spare", "auto"), ("spare", "gspn"), ("drug", "exact")])
+def test_a_belief_can_be_pickled_after_use(example, engine):
+    study = sojourn.example(example)
+    with ThreadPoolExecutor(1) as executor:
+        belief = study.belief(engine=engine, executor=executor)
+    for query in list(study.queries.values())[:2]:
+        answer, again = belief.ask(query), pickle.loads(pickle.dumps(belief)).ask(query)
+        assert again.engine == answer.engine
+        np.testing.assert_allclose(again.value, answer.value, 1e-10)
+
+
+def test_a_pickled_monitor_carries_on():
+    monitor = repairable().monitor().act(3, set={"mu": 0}).at(1, A="down").act(0.5, set={"lam": 2})
+    copy = pickle.loads(pickle.dumps(monitor)).at(4, A="up")
+    assert (monitor.now, copy.now) == (1, 4)
+    assert monitor.probability("A == up", at=4).value == pytest.approx(-math.expm1(-8) / 2 * math.exp(-2), 1e-9)
+    assert copy.probability("A == up", at=5).value == pytest.approx(math.exp(-2), 1e-9)
+
+
 def test_errors_can_cross_between_processes():
     with pytest.raises(sojourn.InputError) as caught:
         repairable().given(Evidence().at(0, A="down")).check()
@@ -137,12 +159,17 @@ def test_the_schema_accepts_valid_studies_and_refuses_a_misspelt_key():
     assert not validator.is_valid({"nodes": {"A": {"states": ["up"], "rate": []}}})
 
 
-def test_blas_has_one_thread_during_a_question_and_its_own_number_after(monkeypatch):
-    def counts():
-        return [library["num_threads"] for library in threads.serial_blas.controller.info()]
-
-    during, reply = [], sojourn.Belief._reply
-    monkeypatch.setattr(sojourn.Belief, "_reply", lambda *arguments: during.extend(counts()) or reply(*arguments))
-    with threads.serial_blas.controller.limit(limits=2):
-        sojourn.example("spare").network.given().probability("A == up", at=1)
-        assert set(during) <= {1} and len(during) == counts().count(2)
+def test_blas_has_one_thread_during_a_question_and_its_own_number_after():
+    """In a new process, where SciPy's own BLAS is loaded in the middle of the second question."""
+    script = """
+        import sojourn, threadpoolctl
+        counts = lambda: {entry["num_threads"] for entry in threadpoolctl.threadpool_info()}
+        reply = sojourn.Belief._reply
+        sojourn.Belief._reply = lambda *arguments: (reply(*arguments), print(counts()))[0]
+        before, network = counts(), sojourn.example("spare").network
+        for representation in ("auto", "stiff"):
+            network.given(representation=representation).probability("A == up", at=1e6)
+        print(counts() == before)
+    """
+    output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
+    assert output.split() in (["{1}", "{1}", "True"], ["set()", "set()", "True"])

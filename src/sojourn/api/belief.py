@@ -1,6 +1,7 @@
 """A network under evidence, all at once or as it arrives."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from sojourn import memory, progress
@@ -58,6 +59,10 @@ class Belief(Questions):
         problem = Problem(definition, Spaces(definition.model), self._observations, actions or self._actions)
         return Belief(problem, self._time_unit, self._options)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its work so far and its executor stay behind."""
+        return Belief, (self._problem, self._time_unit, replace(self._options, executor=None))
+
     def __repr__(self) -> str:
         return f"<Belief given {len(self._observations)} observations and {len(self._actions)} actions>"
 
@@ -72,9 +77,9 @@ class Monitor(Questions, Recorder):
     def __init__(self, problem: Problem, time_unit: str, options: Options) -> None:
         self._definition = problem.definition
         self._time_unit = time_unit
-        self._engine = (OnlineGspnEngine if isinstance(problem.definition.model, NetModel) else OnlineEngine)(
-            problem, options
-        )
+        engine = OnlineGspnEngine if isinstance(problem.definition.model, NetModel) else OnlineEngine
+        self._engine = engine(problem._replace(observations=(), actions=()), options)
+        self._engine.add(problem.observations, problem.actions)
         self._observations, self._actions = self._engine.history()
 
     @property
@@ -103,6 +108,11 @@ class Monitor(Questions, Recorder):
         spaces = self._engine.spaces if definition is self._definition else Spaces(definition.model)
         problem = Problem(definition, spaces, list(self._observations), list(actions or self._actions))
         return Belief(problem, self._time_unit, self._engine.options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        seen, done = list(self._observations), list(self._actions)
+        problem = Problem(self._definition, Spaces(self._definition.model), seen, done)
+        return Monitor, (problem, self._time_unit, self._engine.options)
 
     def __repr__(self) -> str:
         return f"<Monitor with {len(self._observations)} observations up to time {self.now:g}>"

@@ -34,7 +34,7 @@ class Effect:
         do = ", ".join(
             f"{node} to {model.nodes[node].states[state]}" for node, state in self.do if node in model.visible
         )
-        condition = "" if self.when is ALWAYS else f" when {written(self.when, model)}"
+        condition = "" if self.when == ALWAYS else f" when {written(self.when, model)}"
         settings = ", ".join(f"{name} = {value:g}" for name, value in self.settings.items())
         return "; ".join(filter(None, [do and f"move {do}{condition}", settings and f"set {settings}"]))
 

@@ -133,7 +133,7 @@ def _condition(model: Model, rule: Rule, count: int) -> str:
 
 
 def _when(model: Model, condition: Expression) -> str:
-    return "" if condition is ALWAYS else f", when {written(condition, model)}"
+    return "" if condition == ALWAYS else f", when {written(condition, model)}"
 
 
 def _term(model: Model, term: RewardTerm) -> str:

@@ -243,5 +243,8 @@ class Values(dict[str, float]):
     def __hash__(self) -> int:  # type: ignore[override]
         return self._hash
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Values, (dict(self),)  # Without the hash, which differs from process to process.
+
     def replacing(self, changes: Mapping[str, float]) -> "Values":
         return Values({**self, **changes}) if changes else self

@@ -20,6 +20,9 @@ class Scope:
     """States that nobody can see, and so nobody may name."""
     _parsed: dict[tuple[str, bool], Expression] = field(default_factory=dict, init=False, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "parameters", dict.fromkeys(self.parameters))  # A view of keys cannot be pickled.
+
     @property
     def continuous(self) -> list[str]:
         """The parameters that answers have derivatives by."""

@@ -288,5 +288,5 @@ def _title(kind: str, fields: Mapping[str, Item], measure: Measure, settings: Ma
     if isinstance(measure, AtTimes) and measure.past:
         words.append("given the past")
     if settings:
-        words.append("with " + listed(f"{name} = {value:g}" for name, value in settings.items()))
+        words.append("(with " + listed(f"{name} = {value:g}" for name, value in settings.items()) + ")")
     return " ".join(words)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,9 @@ class Spaces:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._recent = Recent(16)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spaces, (self.model,)
 
     def of(
         self,
