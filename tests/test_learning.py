@@ -225,16 +225,39 @@ def test_any_executor_serves():
         assert sojourn.run_fleet(study, table, executor=executor).equals(sojourn.run_fleet(study, table))
 
 
+def test_visits_that_are_read_as_changes_are_pointed_out():
+    visits = pd.DataFrame({"time": range(6), "X": ["well", "well", "ill", "ill", "well", "well"]})
+    assert "2 of 6 show none" in sojourn.fit(illness(), visits, fixed="die").notes[0]
+    assert "--visits" in sojourn.learn(visits).notes[0]
+    assert not sojourn.fit(illness(), visits.drop([1, 3]), fixed="die").notes
+
+
+def test_a_stray_point_makes_no_new_state():
+    with pytest.raises(sojourn.InputError, match=r"both 'well' and 'well\.'"):
+        sojourn.learn(pd.DataFrame({"time": range(3), "X": ["well", "ill", "well."]}))
+
+
+def test_a_covariate_is_found_under_a_heading_with_spaces():
+    table = pd.DataFrame({"time": [0, 2], "X": "well", "Donor age": 3})
+    seen = sojourn.read_evidence(network := illness(" * donor_age", donor_age=1), table)
+    assert network.given(seen).log_likelihood().value == pytest.approx(-0.3 * 3 * 2)
+
+
 def test_the_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    illness().save("model.yaml")
+    queries = {"ill": {"probability": "X == ill", "at": "1"}}
+    sojourn.Study({**illness().to_dict(), "queries": queries}).save("model.yaml")
     LOG.to_csv("log.csv", index=False)
 
     def run(line):
         return CliRunner().invoke(main, line.split())
 
-    printed = json.loads(run("fit model.yaml log.csv --fix die --json -o fitted.yaml --plot fit.svg").stdout)
+    printed = json.loads(
+        run("fit model.yaml log.csv --fix die --set die=0.7 --json -o fitted.yaml --plot fit.svg").stdout
+    )
     assert printed["parameters"]["sicken"]["value"] == sojourn.load("fitted.yaml").parameters["sicken"]
+    assert sojourn.load("fitted.yaml").parameters["die"] == 0.7
+    assert sojourn.Study.load("fitted.yaml").queries == queries
     assert "Prevalence of X" in (tmp_path / "fit.svg").read_text()
     assert run("fit model.yaml log.csv -o model.yaml").exit_code == 2
     assert json.loads(run("learn log.csv --json -o learnt.yaml").stdout)["rates"][0]["jumps"] == 1

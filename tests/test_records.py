@@ -1,5 +1,6 @@
 """Tables as evidence: every way of saving one record gives the same answers."""
 
+import datetime
 import json
 
 import openpyxl
@@ -55,6 +56,7 @@ def dated(*dates):
         "Time,Node,State\n14,seal,NA\n0,Pump,up\n1.5,Pump,down\n0,Seal,1\n20,Pump,down\n",
         "time,node,from,to,state\n1.5,Pump,up,down,\n14,Seal,1,NA,\n20,Pump,,,down\n",
         "IdSample,time,var,state\n0,0,Pump,up\n0,0,Seal,1\n0,1.5,Pump,up\n0,14,Seal,1\n0,20,Pump,down\n0,20,Seal,NA\n",
+        "Date,Time,Pump,Seal\n20/02/2024,8:30,up,1\n21/02/2024,20:30,down,1\n5/3/2024,8:30,,NA\n11/3/2024,08:30:00\n",
         dated("2024-02-20", "2024-02-21T13:00+01:00", "2024-03-05", "2024-03-11 00:00:00"),
         dated("20/02/2024", "21/02/2024 12:00", "05/03/2024", "11/03/2024"),
         dated("20.02.2024", "21.02.2024 12:00", "05.03.2024", "11.03.2024"),
@@ -78,6 +80,30 @@ def test_other_containers(tmp_path):
     stamped = elapsed.assign(time=elapsed.time + pd.Timestamp("2020-01-01")).set_index("time")
     for source in (frame, elapsed, stamped, tmp_path / "log.xlsx", tmp_path / "log.parquet"):
         assert likelihood(sojourn.read_evidence(NET, source)) == pytest.approx(likelihood(MEANING), rel=1e-12)
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in [
+        ["unit", "date", "time", "Pump", "Seal"],
+        ["P-1", datetime.date(2024, 2, 20), datetime.time(6), "up", 1],
+    ]:
+        sheet.append(row)
+    for month, day, hour, *states in (2, 21, 18, "down"), (3, 5, 6, None, "NA"), (3, 11, 6):
+        sheet.append([None, datetime.datetime(2024, month, day), datetime.time(hour), *states])
+    sheet.merge_cells("A2:A5")
+    book.save(path := tmp_path / "log.xlsx")
+    assert likelihood(sojourn.read_evidence(NET, path)) == pytest.approx(likelihood(MEANING), rel=1e-12)
+    sheet["D3"] = "#REF!"
+    book.save(path)
+    with pytest.raises(sojourn.InputError, match=r"log.xlsx:3: .*unknown state '#REF!'"):
+        sojourn.read_evidence(NET, path)
+
+
+def test_a_record_that_begins_in_a_later_state_is_told_how(read):
+    with pytest.raises(sojourn.InputError, match="start: seen"):
+        likelihood(read("time,Pump\n0,down\n2,down\n"))
+    assert likelihood(read("time,Pump\n0,down\n2,down\n", start="seen")) == pytest.approx(-1.4)
 
 
 def test_numbers_keep_their_value_beside_decimal_commas():
@@ -159,7 +185,10 @@ def test_visits_gaps_and_exact_entries(read):
         ('time,Pump\n0.5,up\n0.7,up\n0.9,up\n"1,2345",down\n', "log.csv:5: expected a number"),
         ("time,Pump,Pump\n0,up,up\n", "two columns"),
         ("serial,time,Pump\na,0,up\na,1,down\nb,0,up\n", r"log.csv:4: .*--id"),
+        ("serial,time,Pump\na,3,up\na,5,down\nb,1,up\nb,4,up\n", "say --id 'serial'"),
+        ("serial,time,node,state\na,3,Pump,up\na,5,Seal,2\nb,1,Pump,up\nb,4,Pump,up\n", "say --id 'serial'"),
         ("id,time,Pump\na,0,up\nb,0,up\n", "--records"),
+        ("Patient_ID,time,Pump\na,1,up\nb,2,up\n", "--records"),
         ("", "empty"),
     ],
 )

@@ -17,7 +17,6 @@ from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.engines.batch.batch import Crowded, Solved, batch_of
 from sojourn.engines.batch.measures import measure_all
-from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
 from sojourn.evidence.actions import check_readings, in_order
@@ -172,10 +171,7 @@ class _Piece:
                 whole = replace(query, all_asked=False)  # The table has a row for every derivative.
                 answer = belief(overridden)._answer(_later(whole, float(self.offsets[unit])))
             except (InputError, ComputationError) as error:
-                fault = blamed(error, self.histories, unit)
-                remedy = ". If units begin in different states, say --start seen"
-                at_once = isinstance(error, Impossible) and error.time == 0
-                self._blame(unit, where[1], replace(fault, message=fault.message + remedy * at_once))
+                self._blame(unit, where[1], blamed(error, self.histories, unit))
                 continue
             self.value[where] = np.ravel([answer.value, *answer.gradient.values()])
             self.error[where] = np.ravel([answer.error, *answer.gradient_error.values()])

@@ -9,9 +9,10 @@ import click
 
 import sojourn
 from sojourn.cli.cluster import cluster_option
-from sojourn.cli.options import FILE
+from sojourn.cli.options import FILE, set_option
 from sojourn.cli.output import print_table, say
 from sojourn.cli.records import pairs, refuse_overwriting, table_options
+from sojourn.formats import peers
 from sojourn.learning.fitting import fit as fitted
 
 
@@ -23,9 +24,10 @@ from sojourn.learning.fitting import fit as fitted
 @click.option("--free", multiple=True, metavar="PARAMETER", help="Fit only these.")
 @click.option("--prior", multiple=True, callback=pairs, metavar="NAME=FORM", help="Such as 'fail=gamma(2, 1e5)'.")
 @click.option("--level", type=float, default=0.95, metavar="P", help="Of the intervals. Default 0.95.")
+@set_option
 @cluster_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the fitted model as a study file.")
+@click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the study with the fitted values.")
 @click.option("--plot", type=FILE, metavar="FILE", help="Draw observed and expected prevalence.")
 def fit(
     model: Path,
@@ -35,6 +37,7 @@ def fit(
     free: tuple[str, ...],
     prior: dict[str, list[str]],
     level: float,
+    settings: dict[str, str],
     executor: Executor | None,
     as_json: bool,
     output: Path | None,
@@ -47,7 +50,7 @@ def fit(
 
         figure_format(plot)
     priors = {name: forms[-1] for name, forms in prior.items()}
-    study = sojourn.Study.load(model)
+    study = sojourn.Study.load(model, set=settings)
     if any(study.evidence.to_dict().values()):
         say(f"Only the records count: the evidence and actions of {model} play no part in the fit.", error=True)
     options: dict[str, Any] = {
@@ -64,7 +67,8 @@ def fit(
         print_table(result.table())
         say("\n".join(result.summary()))
     if output:
-        result.save(output)
+        is_study = output.suffix.lower() in (".yaml", ".yml", ".json") and not peers.writer(output)
+        (sojourn.Study(study.to_dict() | result.network.to_dict()) if is_study else result).save(output)
     if plot:
         from sojourn.plots.prevalence import save_panels
 

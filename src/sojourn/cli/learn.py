@@ -11,7 +11,7 @@ import click
 import sojourn
 from sojourn.cli.cluster import cluster_option
 from sojourn.cli.fleet import show_table
-from sojourn.cli.options import FILE
+from sojourn.cli.options import FILE, set_option
 from sojourn.cli.output import say
 from sojourn.cli.records import refuse_overwriting, table_options
 
@@ -65,6 +65,7 @@ def learn(records: Path, layout: dict[str, Any], as_json: bool, output: Path | N
 @click.argument("records", type=FILE)
 @click.option("--class", "classes", multiple=True, required=True, metavar="NODE", help="The class node.")
 @table_options
+@set_option
 @cluster_option
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Write a .csv, .tsv, .xlsx or .parquet file.")
 def classify(
@@ -72,6 +73,7 @@ def classify(
     records: Path,
     classes: tuple[str, ...],
     layout: dict[str, Any],
+    settings: dict[str, str],
     executor: Executor | None,
     output: Path | None,
 ) -> None:
@@ -80,7 +82,7 @@ def classify(
     from sojourn.records.writing import write_table
 
     refuse_overwriting(output, model, records)
-    table = classified(sojourn.load(model), records, classes, executor=executor, **layout)
+    table = classified(sojourn.load(model, set=settings), records, classes, executor=executor, **layout)
     labels = [", ".join(label) if isinstance(label, tuple) else label for label in table.columns]
     likeliest = table.set_axis(labels, axis=1).idxmax(axis=1)
     table = table.set_axis([f"P({label})" for label in labels], axis=1)

@@ -42,6 +42,10 @@ class Fit:
     log_likelihood : float
         At the fitted values, without any prior.
     covariance : DataFrame
+    level : float
+        Of the intervals.
+    notes : list of str
+        What to know in reading the fit.
     """
 
     network: Network
@@ -54,6 +58,7 @@ class Fit:
 
     @property
     def units(self) -> int:
+        """How many the records hold."""
         return len(self._histories.names)
 
     @property
@@ -63,9 +68,11 @@ class Fit:
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Of models fitted to the same records, the lowest is best."""
         return 2 * len(self.parameters) - 2 * self.log_likelihood
 
     def to_pandas(self) -> pd.DataFrame:
+        """A row for each fitted parameter, with the fields of its `Estimate`."""
         return pd.DataFrame(self.parameters.values(), pd.Index(self.parameters, name="parameter"), Estimate._fields)
 
     def to_json(self) -> dict[str, Any]:
@@ -86,6 +93,8 @@ class Fit:
         return prevalence(self.network, self._histories, node, times)
 
     def table(self) -> list[list[str]]:
+        """The estimates as rows of text, under a header."""
+
         def shown(number: float) -> str:
             return "" if math.isnan(number) else f"{number:.5g}"
 
@@ -93,6 +102,7 @@ class Fit:
         return [header, *([name, *map(shown, estimate[:4])] for name, estimate in self.parameters.items())]
 
     def summary(self) -> list[str]:
+        """Lines of text: the measures of fit, then every note."""
         notes = (f"{name} is {estimate.note}." for name, estimate in self.parameters.items() if estimate.note)
         return [
             f"-2 log L = {-2 * self.log_likelihood:.3f}, AIC = {self.aic:.3f}, units: {self.units:,}",
@@ -180,6 +190,7 @@ def fit(
         "coarse, and their values reflect only its last digit."
         for state in likelihood.instants
     ]
+    notes += histories.notes
     if reading.start == "seen" and (late := np.count_nonzero(histories.first)):
         notes.append(
             f"The fit is conditional on each unit's first row, which for {late:,} of them is after time 0. If all "

@@ -85,10 +85,10 @@ class Learned:
 
     @property
     def notes(self) -> list[str]:
-        """What the records could not identify."""
+        """Doubts about the records, and what they could not identify."""
         unseen = self.rates[self.rates["time"] == 0].drop_duplicates(["node", "when", "from"])
         stands = "the prior" if self._prior else "the rates over all states of its parents"
-        return [
+        return [*self._records.notes] + [
             f"{node} spent no time in {source}{when and ' when ' + when}, so its rates there are not identified"
             + f"; they are {stands}." * bool(when or self._prior)
             for node, when, source in unseen[["node", "when", "from"]].to_numpy().tolist()
@@ -96,6 +96,7 @@ class Learned:
 
     @cached_property
     def network(self) -> Network:
+        """The nodes with their rates, and their states at time 0 as the units' first rows show them."""
         nodes: dict[str, Entry] = {}
         for node, states in self._records.states.items():
             parents = self.parents[node]
@@ -129,6 +130,7 @@ class Learned:
         ]
 
     def save(self, path: PathLike) -> None:
+        """Write the network, as `Network.save` does."""
         self.network.save(path)
 
     def __repr__(self) -> str:

@@ -34,6 +34,7 @@ class Prevalence:
     time_unit: str
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw both against time."""
         from sojourn.plots.prevalence import draw
 
         return draw(self.node, self.observed, self.expected, self.time_unit, ax)

@@ -45,6 +45,7 @@ class CompleteRecords:
         anywhere = {n: {"states": s, "initial": dict.fromkeys(s, 1 / len(s))} for n, s in self.states.items()}
         blank = Network(anywhere, time_unit=time_unit)
         histories = sound_histories(blank, table, reading)
+        self.notes = histories.notes
         self.paths, complete = complete_paths(blank._source.definition.model, histories)
         if not complete.all():
             raise InputError.at(
@@ -78,6 +79,11 @@ def _survey(table: Block, layout: Layout, wanted: Any) -> tuple[Block, dict[str,
                 table.whole,
                 f"'{name}' has {len(found):,} different values ({listed(found, 3)}), too many for a node; choose the "
                 "nodes with --node, and the column of units with --id",
+            )
+        for key in (key for key in found if key.endswith(".") and key[:-1] in found):
+            raise InputError.at(
+                table.whole,
+                f"'{name}' has both '{found[key[:-1]]}' and '{found[key]}'; spell them alike, or rename one",
             )
         listed_order = [str(c) for c in column.cat.categories] if isinstance(column.dtype, pd.CategoricalDtype) else []
         if found:

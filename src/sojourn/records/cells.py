@@ -49,7 +49,9 @@ class Coded(NamedTuple):
 
 
 def coded(column: pd.Series) -> Coded:
-    codes, values = pd.factorize(column, use_na_sentinel=False)
+    codes, values = pd.factorize(column)
+    if codes.min(initial=0) < 0:  # Looking for gaps first would take as long again.
+        codes, values = pd.factorize(column, use_na_sentinel=False)
     texts = [value.strip() if type(value) is str else _text(value) for value in values.tolist()]
     if len(set(texts)) == len(texts):
         return Coded(codes, texts)
@@ -77,14 +79,15 @@ def _text(value: Any) -> str:
     return "" if pd.isna(value) is True else str(value).strip()
 
 
-def _texts(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
+    """With what says nothing left empty."""
     cells = coded(column)
     texts = np.array(["" if text.casefold() in MISSING else text for text in cells.texts], object)
     return pd.Series(texts[cells.codes], column.index, dtype="string")
 
 
 def is_blank(column: pd.Series) -> Array:
-    return (_texts(column) == "").to_numpy(bool)
+    return (as_text(column) == "").to_numpy(bool)
 
 
 def numbers(block: Block, name: str, layout: Layout) -> Array:
@@ -101,7 +104,7 @@ def numbers(block: Block, name: str, layout: Layout) -> Array:
             pass
     # A workbook may mix numbers with numbers typed as text, and only the text has a spelling.
     is_number = np.array([type(cell) in (float, int) for cell in column.tolist()], bool)
-    texts = _texts(column.mask(is_number, ""))
+    texts = as_text(column.mask(is_number, ""))
     texts = texts.where(texts.str.fullmatch(_NUMBER), "")
     mark = layout.decimal or _decimal_mark(block, name, texts)
     grouping = f"[{'.' if mark == ',' else ','}{_SPACERS}]"

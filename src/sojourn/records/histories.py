@@ -52,6 +52,8 @@ class Histories:
     """Units whose rows could not be read. They have no facts."""
     source: Block
     """Names the rows; it holds none."""
+    notes: tuple[str, ...]
+    """Doubts about how the table was read."""
 
     @property
     def observed(self) -> frozenset[str]:

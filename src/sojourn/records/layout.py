@@ -11,7 +11,8 @@ from unicodedata import normalize
 from sojourn.errors import InputError, Place, listed, unknown
 
 TIME_NAMES = ("time", "t", "at", "timestamp", "datetime", "date")
-ID_NAMES = ("id", "unit", "subject", "patient", "trajectory", "idsample")
+_OWNERS = ("unit", "subject", "patient", "trajectory")
+ID_NAMES = ("id", *_OWNERS, "idsample", *(f"{owner}{space}id" for owner in _OWNERS for space in (" ", "")))
 NODE_NAMES = ("node", "var", "variable")
 OBSERVATION_KEYS = ("is", "is_not", "likelihood", "from", "to", "jumps")
 ACTION_KEYS = ("do", "when", "set")
@@ -60,11 +61,11 @@ def several(value: Any) -> tuple[str, ...]:
 
 
 def folded(name: object) -> str:
-    return " ".join(normalize("NFKC", str(name)).split()).casefold()
+    return " ".join(normalize("NFKC", str(name)).replace("_", " ").split()).casefold()
 
 
 def matching(name: str, options: Collection[str], place: Place) -> str | None:
-    """The option that is this name, or else the one that differs from it only in letter case and spaces."""
+    """The option that is this name, or else the one that differs only in letter case, spaces and underscores."""
     if name in options:
         return name
     alike = [option for option in options if folded(option) == folded(name)]
@@ -94,10 +95,12 @@ class Roles:
     covariates: Mapping[str, str]
     origin: str | None
     left: bool
+    date: str | None = None
+    """Beside the times, which may then be times of day."""
 
     @property
     def columns(self) -> list[str]:
-        single = (self.time, self.id, self.node, self.origin)
+        single = (self.time, self.id, self.node, self.origin, self.date)
         groups = (*self.wide.values(), *self.keys.values(), *self.covariates.values())
         return list(dict.fromkeys([*filter(None, single), *groups]))
 
@@ -134,6 +137,7 @@ def roles_of(
     wide = {} if node else claimed(nodes or ())
     keys = claimed(("state", "until", *OBSERVATION_KEYS, *ACTION_KEYS) if node else ACTION_KEYS)
     covariates = claimed(parameters)
+    date = take(["date"]) if folded(time) == "time" and "date" not in own else None
     if not node and nodes is None:
         wide = claimed(list(free))
     for name, column in product(() if node else set(nodes or ()) - wide.keys(), free):
@@ -151,7 +155,7 @@ def roles_of(
             f"'node' and 'state'. The table has {listed(header)}",
         )
     left = layout.left or tuple(map(folded, header)) == PYAGRUM_HEADER
-    return Roles(time, unit, node, wide, keys, covariates, origin, left)
+    return Roles(time, unit, node, wide, keys, covariates, origin, left, date)
 
 
 def _is_misspelt(column: str, node: str) -> bool:

@@ -25,10 +25,11 @@ from sojourn.records.histories import Covariates, Histories
 from sojourn.records.layout import Layout, Roles, roles_of, several
 from sojourn.records.marks import read_marks
 from sojourn.records.rows import Rows, read_rows
-from sojourn.records.spells import Entered, Stated, spells
+from sojourn.records.spells import Entered, Stated, news, spells
 from sojourn.records.tables import BLOCK_ROWS, Block, blocks
 
 PIECE_UNITS = 10_000
+IDLE_SHARE = 0.1
 
 
 def whole_table(source: Any, layout: Layout) -> Block:
@@ -98,7 +99,8 @@ def read_histories(block: Block, layout: Layout, definition: Definition, time_un
     exact = _exact_entries(facts, layout)
     rows = read_rows(block, roles, layout, time_unit)
     noisy = [definition.model.position[name] for name in layout.noisy]
-    stated = spells(read_marks(rows, roles, layout, facts), rows, facts, roles.left, exact, noisy)
+    marks = news(read_marks(rows, roles, layout, facts), rows, roles.left)
+    stated = spells(marks, rows, facts, exact, noisy)
     covariates = _covariates(rows, roles, layout)
     if layout.start == "seen":
         stated = _started_as_seen(stated, facts, covariates.names)
@@ -109,9 +111,20 @@ def read_histories(block: Block, layout: Layout, definition: Definition, time_un
     sound = np.ones(len(rows.names), bool)
     sound[list(rows.faults)] = False
     stated, covariates = stated.where(sound[stated.unit]), covariates.where(sound[covariates.unit])
-    source = Block(pd.DataFrame(), block.file)
+    source, notes = Block(pd.DataFrame(), block.file), () if layout.visits else _like_visits(rows, marks.row)
     return Histories(
-        rows.names, stated, list(facts), covariates, frozenset(layout.noisy), first, last, rows.faults, source
+        rows.names, stated, list(facts), covariates, frozenset(layout.noisy), first, last, rows.faults, source, notes
+    )
+
+
+def _like_visits(rows: Rows, telling: Array) -> tuple[str, ...]:
+    """A log of changes needs a row without one only to end a unit's follow-up."""
+    idle = np.count_nonzero((np.bincount(telling, minlength=rows.unit.size) == 0) & ~ends(rows.unit))
+    if idle < IDLE_SHARE * rows.unit.size or not idle:
+        return ()
+    return (
+        f"The rows were read as changes, seen as they happened, but {idle:,} of {rows.unit.size:,} show none. If they "
+        "are visits, with nothing known between them, these rates are biased: use 'fit' with --visits.",
     )
 
 

@@ -36,14 +36,15 @@ class Rows(NamedTuple):
 
 
 def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Rows:
-    block = block._replace(frame=block.frame[roles.columns])
+    ignored = block.frame.drop(columns=roles.columns)
+    block = block._replace(frame=_dated(block.frame[roles.columns], roles))
     clock, dated = _clock(block, roles.time, layout)
     if (timeless := np.flatnonzero(np.isnan(clock))).size:
         cut = block.frame.iloc[timeless]
         blank = np.all([cells.is_blank(cut[name]) for name in cut], axis=0)
         repeated_header = (cut[roles.time].astype(str).str.strip() == roles.time).to_numpy(bool)
         kept = np.delete(np.arange(clock.size), timeless[blank | repeated_header])
-        block, clock = block._replace(frame=block.frame.iloc[kept]), clock[kept]
+        block, clock, ignored = block._replace(frame=block.frame.iloc[kept]), clock[kept], ignored.iloc[kept]
     frame = block.frame
     if not dated and not layout.time and folded(roles.time).startswith("date") and np.isfinite(clock).any():
         raise InputError.at(
@@ -52,8 +53,8 @@ def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Row
             f"if they are times in the model's unit, say --time {roles.time}",
         )
     unit, names = cells.owners(frame[roles.id]) if roles.id else cells.Coded(np.zeros(len(frame), np.intp), [""])
-    if not roles.id and roles.wide:
-        _refuse_restarts(block, clock)
+    if not roles.id:
+        _refuse_restarts(block, clock, ignored, bool(roles.wide))
     order = _order(unit, clock)
     block, unit, clock = block._replace(frame=frame.iloc[order]), unit[order], clock[order]
     rows = Rows(block, names, unit, clock, np.full(clock.size, np.nan), block.frame.index.to_numpy(), {})
@@ -79,6 +80,15 @@ def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Row
     return rows._replace(time=np.where(np.isfinite(rows.time), rows.time, 0.0))
 
 
+def _dated(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """Times of day, joined to the dates beside them."""
+    if not roles.date or not any(":" in str(cell)[:3] for cell in frame[roles.time].head(100)):
+        return frame
+    days, times = (cells.as_text(frame[name]) for name in (roles.date, roles.time))
+    joined = days.str.removesuffix(" 00:00:00") + " " + times
+    return frame.assign(**{roles.time: joined.str.strip()})
+
+
 def _clock(block: Block, name: str, layout: Layout) -> tuple[Array, bool]:
     """The column as numbers or as dates, whichever reads more of it."""
     if (column := block.frame[name]).dtype.kind == "m":
@@ -101,8 +111,21 @@ def _order(unit: Array, clock: Array) -> Array | slice:
     return np.lexsort((-np.arange(unit.size), clock, unit)) if (steps < 0).any() and not (steps > 0).any() else order
 
 
-def _refuse_restarts(block: Block, clock: Array) -> None:
-    if clock.size and (again := np.flatnonzero((clock[1:] == clock[0]) & (clock[:-1] > clock[0]))).size:
+def _refuse_restarts(block: Block, clock: Array, ignored: pd.DataFrame, wide: bool) -> None:
+    """Several units would otherwise be read as one whose rows are out of order."""
+    falls, rises = clock[1:] < clock[:-1], clock[1:] > clock[:-1]
+    for name, column in ignored.items() if falls.any() and rises.any() else ():
+        codes, names = cells.coded(column)
+        same = codes[1:] == codes[:-1]
+        # Each of its values holds one run of rows, within which time only rises or only falls.
+        is_runs = "" not in names and 2 * len(names) <= codes.size and np.count_nonzero(~same) == len(names) - 1
+        if is_runs and not (falls[same].any() and rises[same].any()):
+            raise InputError.at(
+                block.whole,
+                f"time starts again where the column '{name}' changes. If it tells units apart, say --id '{name}'; "
+                "if all rows are of one unit, sort them by time",
+            )
+    if wide and clock.size and (again := np.flatnonzero((clock[1:] == clock[0]) & (clock[:-1] > clock[0]))).size:
         raise InputError.at(
             block.place(block.frame.index[again[0] + 1]),
             "time starts again here, as if for another unit; name the column that tells units apart with --id",

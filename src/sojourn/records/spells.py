@@ -50,7 +50,7 @@ def _neighbours(marks: Marks, unit: Array) -> tuple[Array, Array]:
     return previous, following
 
 
-def _news(marks: Marks, rows: Rows, left: bool) -> Marks:
+def news(marks: Marks, rows: Rows, left: bool) -> Marks:
     """Without the marks that tell nothing new."""
     previous, following = _neighbours(marks, rows.unit[marks.row])
     if left:
@@ -60,11 +60,9 @@ def _news(marks: Marks, rows: Rows, left: bool) -> Marks:
     return marks.where(keep & ~repeated)
 
 
-def spells(
-    marks: Marks, rows: Rows, facts: Facts, left: bool, exact: Mapping[int, Entered], noisy: list[int]
-) -> Stated:
+def spells(marks: Marks, rows: Rows, facts: Facts, exact: Mapping[int, Entered], noisy: list[int]) -> Stated:
+    """From marks that are all `news`."""
     names = list(facts.definition.model.nodes)
-    marks = _news(marks, rows, left)
     unit, time, kind = rows.unit[marks.row], rows.time[marks.row], marks.kind
     previous, following = _neighbours(marks, unit)
     before = np.where(previous >= 0, marks.fact[previous], -1)

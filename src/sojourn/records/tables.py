@@ -95,8 +95,10 @@ def _header_row(rows: Iterable[Sequence[Any]], layout: Layout) -> tuple[int, Seq
 
 def _headless(path: Path, layout: Layout, first: str) -> InputError:
     seen = f"it begins '{shortened(first)}'" if first else "it is empty"
-    wanted = f"no header names a column '{layout.time or 'time'}' beside others, and {seen}"
-    return InputError.at(Place(str(path)), f"{wanted}. Name the column of times with --time")
+    wanted = f"no header in its first {MAX_TITLE_ROWS} rows names a column '{layout.time or 'time'}' beside others"
+    return InputError.at(
+        Place(str(path)), f"{wanted}, and {seen}" + ". Name the column of times with --time" * bool(first)
+    )
 
 
 def _text(path: Path, layout: Layout) -> Iterator[Block]:
@@ -136,7 +138,7 @@ def _workbook(path: Path, layout: Layout) -> Iterator[Block]:
         with open(path, "rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         names = [named("sheet", layout.sheet, book.sheet_names, Place(str(path)))] if layout.sheet else book.sheet_names
-        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False) for n in names}
+        sheets = {name: _sheet_rows(book.get_sheet_by_name(name), path) for name in names}
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error})") from None
     headers = {name: found for name, rows in sheets.items() if (found := _header_row(rows, layout))}
@@ -149,6 +151,19 @@ def _workbook(path: Path, layout: Layout) -> Iterator[Block]:
     body = sheets[name][number + 1 :]
     frame = pd.DataFrame(body, range(number + 2, number + 2 + len(body)), range(len(header)), dtype=object)
     yield Block(_headed(frame, header), str(path))
+
+
+def _sheet_rows(sheet: Any, path: Path) -> list[list[Any]]:
+    """As they are shown: an error such as #REF! is no empty cell, and a merged cell stands in each of its rows."""
+    from python_calamine import CellError
+
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for row in (row for row in rows if CellError in map(type, row)):
+        row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if path.suffix.lower() != ".ods" else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _parquet(path: Path, _: Layout) -> Iterator[Block]:
@@ -164,8 +179,9 @@ def _parquet(path: Path, _: Layout) -> Iterator[Block]:
 
 def _pyctbn(path: Path, _: Layout) -> Iterator[Block]:
     """Its trajectories close with a row of -1, which only marks their end."""
+    text = read_bytes(path)
     try:
-        [content] = json.loads(read_bytes(path))
+        [content] = json.loads(text)
         rows = [{"id": unit, **row} for unit, trajectory in enumerate(content["samples"]) for row in trajectory]
     except (KeyError, TypeError, ValueError, RecursionError):
         raise ValueError("records in JSON are one PyCTBN data set, with 'samples'") from None

@@ -68,7 +68,12 @@ def _write_workbook(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell
 
-    sheet, count = (book := Workbook(write_only=True)).create_sheet("results"), 1
+    held, count = [], 1
+    for part in parts:  # Writing is slow, so a table that is too long is found out first.
+        if (count := count + len(part)) > MAX_SHEET_ROWS:
+            raise InputError.at(Place(), f"a sheet holds at most {MAX_SHEET_ROWS:,} rows; write .csv or .parquet")
+        held.append(part)
+    sheet = (book := Workbook(write_only=True)).create_sheet("results")
 
     def cell(value: Any) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
@@ -79,9 +84,7 @@ def _write_workbook(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
         text.data_type = "s"
         return text if value else None
 
-    for number, part in enumerate(parts):
-        if (count := count + len(part)) > MAX_SHEET_ROWS:
-            raise InputError.at(Place(), f"a sheet holds at most {MAX_SHEET_ROWS:,} rows; write .csv or .parquet")
+    for number, part in enumerate(held):
         for row in [*[part.columns] * (not number), *part.itertuples(index=False)]:
             sheet.append(list(map(cell, row)))
     book.save(file)

@@ -159,7 +159,7 @@ class Posterior(Generic[M]):
             before, vector = vector, self.cross(event, vector)
             if vector.is_zero():
                 self._refuse_underflow(index)
-                error = Impossible(self._blame(event, before))
+                error = Impossible(self._blame(event, before, self.times[index]))
                 error.time = self.times[index]
                 raise error
         return vector
@@ -231,7 +231,7 @@ class Posterior(Generic[M]):
             self._noise = errors.max(initial=self._noise)
         return scores
 
-    def _blame(self, event: Event, before: M) -> Fault:
+    def _blame(self, event: Event, before: M, time: float) -> Fault:
         causes = event.causes
         if isinstance(event, Force) and len(causes) > 1:
             unbanned = Stretch(event.stretch.parameters, memories=event.stretch.memories)
@@ -243,8 +243,13 @@ class Posterior(Generic[M]):
                     "evidence before it. If they were separate jumps, give them different times",
                 )
         others = f" (as is {listed(map(str, causes[1:]))})" if len(causes) > 1 else ""
+        remedy = "Correct the observation, or the rates that rule it out"
+        if time == 0:
+            remedy = (
+                "To start in this state, change 'initial' or use an action; for a table, 'start: seen' or --start seen"
+            )
         return Fault(
             causes[0].place,
             f"'{causes[0]}' is impossible{others}: no path of the model meets both it and the evidence and actions "
-            "up to then. Correct the observation, or the rates that rule it out",
+            f"up to then. {remedy}",
         )
