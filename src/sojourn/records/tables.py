@@ -138,7 +138,7 @@ def _workbook(path: Path, layout: Layout) -> Iterator[Block]:
         with open(path, "rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         names = [named("sheet", layout.sheet, book.sheet_names, Place(str(path)))] if layout.sheet else book.sheet_names
-        sheets = {name: _sheet_rows(book.get_sheet_by_name(name), path) for name in names}
+        sheets = {name: _sheet_rows(book, name, path) for name in names}
     except CalamineError as error:
         raise ValueError(f"it is not a readable workbook ({error})") from None
     headers = {name: found for name, rows in sheets.items() if (found := _header_row(rows, layout))}
@@ -153,14 +153,15 @@ def _workbook(path: Path, layout: Layout) -> Iterator[Block]:
     yield Block(_headed(frame, header), str(path))
 
 
-def _sheet_rows(sheet: Any, path: Path) -> list[list[Any]]:
+def _sheet_rows(book: Any, name: str, path: Path) -> list[list[Any]]:
     """As they are shown: an error such as #REF! is no empty cell, and a merged cell stands in each of its rows."""
     from python_calamine import CellError
 
+    sheet = book.get_sheet_by_name(name, load_merged_cells=(merges := path.suffix.lower() != ".ods"))
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for row in (row for row in rows if CellError in map(type, row)):
         row[:] = [cell.value if isinstance(cell, CellError) else cell for cell in row]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if path.suffix.lower() != ".ods" else ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     return rows
