@@ -52,15 +52,17 @@ class Worker:
             try:
                 with editing.confined_to(self.folder.root), editing.watching(self.progress):
                     for result in self.results(**json.loads(line)):
+                        if self.abandon.is_set():  # Between two results the study is whole, and can be kept.
+                            break
                         self.send(result)
             except Abandoned:
                 self.kept = None  # It may have stopped halfway through a change.
             except sojourn.SojournError as error:
-                self.send({"failure": str(error)}, stoppable=False)
+                self.send({"failure": str(error)})
             except Exception as error:
                 traceback.print_exc()
                 self.kept = None
-                self.send({"failure": f"the job failed with {type(error).__name__}: {error}"}, stoppable=False)
+                self.send({"failure": f"the job failed with {type(error).__name__}: {error}"})
             print(file=self.output, flush=True)
 
     def results(self, job: str, path: str, document: Any, revision: str, **arguments: Any) -> Iterator[dict[str, Any]]:
@@ -71,12 +73,12 @@ class Worker:
 
     def progress(self, task: str, done: float, total: float | None) -> None:
         if threading.current_thread() is threading.main_thread() and time.monotonic() > self.progress_due:
+            if self.abandon.is_set():
+                raise Abandoned
             self.progress_due = time.monotonic() + PROGRESS_SECONDS
             self.send({"task": task, "done": float(done), "share": done / total if total and done <= total else None})
 
-    def send(self, result: dict[str, Any], stoppable: bool = True) -> None:
-        if stoppable and self.abandon.is_set():
-            raise Abandoned
+    def send(self, result: dict[str, Any]) -> None:
         if "failure" in result:
             result["failure"] = self.folder.relative(result["failure"])
         print(json.dumps(result), file=self.output, flush=True)

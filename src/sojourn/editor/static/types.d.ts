@@ -108,6 +108,9 @@ interface State extends Snapshot {
   found: { revision: string; faults: Fault[] };
   /** Positions for the nodes that the study's layout does not place. */
   arranged: Map<string, Point>;
+  /** The corners of the part of the drawing that the canvas shows. */
+  view: [Point, Point] | null;
+  search: string;
   /** Counts the requests to fit the drawing to the canvas. */
   fits: number;
   results: Map<string, Result>;

@@ -1,10 +1,11 @@
 // Works out which answers the page shows, and has those that it lacks computed.
 
+import { carded } from "./positions.js";
 import { job } from "./server.js";
-import { messageOf, onChange, state, update } from "./state.js";
+import { derived, messageOf, onChange, state, update } from "./state.js";
 import { faultsWithin, get, isNet, isSound, nodes, parameters, problem } from "./study.js";
 import { moments } from "./times.js";
-import { asFields, derived, encode, fields } from "./tree.js";
+import { asFields, encode, fields } from "./tree.js";
 
 /** Work that ends sooner shows no progress, and the page is drawn no more often than this while results pour in. */
 export const PATIENCE_MS = 600;
@@ -18,11 +19,14 @@ export const queryId = (name, whatIf = false) => `${whatIf ? "what if" : "query"
 /** @param {string} node @param {boolean} past */
 export const nodeId = (node, past) => `node ${past ? "filtered" : "smoothed"} ${node}`;
 
-export const followed = () => (nodes().has(state.followed) ? state.followed : ([...nodes().keys()][0] ?? ""));
+/** Whether the editor asks it of its own accord. @param {string} id */
+export const isGlance = (id) => id.startsWith("node ");
+
+export const followed = () => (nodes().has(state.followed) ? state.followed : (nodes().keys().next().value ?? ""));
 
 /** The what-if values that differ from the study's. */
 export const supposed = derived(
-  () => [state.whatIf, get("parameters"), get("set")],
+  () => [state.whatIf, parameters()],
   () =>
     new Map(
       [...state.whatIf].filter(([name, value]) => parameters().has(name) && value && value !== parameters().get(name)),
@@ -31,7 +35,7 @@ export const supposed = derived(
 
 /** In the order in which they are asked: the study's own first. */
 const wanted = derived(
-  () => [problem(), get("queries"), nodes(), supposed(), moments(), state.past, state.tab === "Answers" && followed()],
+  () => [problem(), get("queries"), carded(), supposed(), moments(), state.past, state.tab === "Answers" && followed()],
   () => {
     /** @type {Map<string, Question>} */
     const questions = new Map();
@@ -54,7 +58,9 @@ const wanted = derived(
       if (supposed().size) want(queryId(name, true), name, supposing(asFields(query)));
     }
     if (state.tab === "Answers" && followed()) for (const past of [true, false]) wantNode(followed(), past);
-    else if (!isNet()) for (const node of nodes().keys()) wantNode(node, state.past);
+    // With no card in view one node is still asked about, since that shows whether the evidence is possible.
+    else if (!isNet() && followed())
+      for (const node of carded().size ? carded() : [followed()]) wantNode(node, state.past);
     return questions;
   },
 );
@@ -62,7 +68,7 @@ const wanted = derived(
 /** The last result, and whether it is for the study as it now stands. @param {string} id */
 export function resultOf(id) {
   const result = state.results.get(id);
-  return { ...result, fresh: !!result && result.signature === wanted().get(id)?.signature };
+  return { ...result, id, fresh: !!result && result.signature === wanted().get(id)?.signature };
 }
 
 export const failures = () => [...wanted().keys()].map(resultOf).filter(({ failure, fresh }) => failure && fresh);
@@ -90,7 +96,7 @@ async function ask(questions) {
   const [{ results }, subject] = [state, problem()];
   /** @type {Running} */
   const running = { title: questions[0].title, began: performance.now(), finished: 0, count: questions.length };
-  const glances = questions.filter(({ id }) => id.startsWith("node ")).length;
+  const glances = questions.filter(({ id }) => isGlance(id)).length;
   let [since, planned] = [running.began, -1];
   /** @param {{answer?: object, failure?: string, faults?: Fault[]}} result */
   const record = ({ answer, failure, faults = [] }) => {

@@ -1,8 +1,7 @@
 // How far each arc bows, so that it passes beside the nodes between its ends and not behind them.
 
-import { positions, sizeOf, WIDTH } from "./positions.js";
-import { state } from "./state.js";
-import { derived } from "./tree.js";
+import { carded, positions, sizeOf, WIDTH } from "./positions.js";
+import { derived, state } from "./state.js";
 
 const CHOICES = [0, 50, -50, 110, -110, 180, -180, 260, -260];
 const SAMPLES = 16;
@@ -15,12 +14,14 @@ export function control([x1, y1], [x2, y2], bend) {
   return [(x1 + x2) / 2 + (bend * (y2 - y1)) / length, (y1 + y2) / 2 - (bend * (x2 - x1)) / length];
 }
 
-/** Child to parent to bend. */
-export const bends = derived(
-  () => [positions(), state.checked.parents],
+/** The arcs that end at a card. */
+export const bentArcs = derived(
+  () => [positions(), carded(), state.checked.parents, state.checked.states],
   () => {
-    const [placed, { parents }] = [positions(), state.checked];
-    const boxes = [...placed].map(([name, [x, y]]) => ({ name, x, y, height: sizeOf(name)[1] }));
+    const [placed, cards, { parents }] = [positions(), carded(), state.checked];
+    const boxes = [...placed]
+      .filter(([name]) => cards.has(name))
+      .map(([name, [x, y]]) => ({ name, x, y, height: sizeOf(name)[1] }));
     const columns = Map.groupBy(boxes, ({ x }) => Math.round(x / (2 * WIDTH)));
 
     /** @param {number} x @param {number} y @param {string[]} ends */
@@ -59,11 +60,10 @@ export const bends = derived(
       parents.get(parent)?.has(child)
         ? APART + (parent < child ? clearing(parent, child) : -clearing(child, parent))
         : clearing(parent, child);
-    return new Map(
-      [...parents].map(([child, own]) => [
-        child,
-        new Map([...own.keys()].map((parent) => [parent, bend(parent, child)])),
-      ]),
+    return [...parents].flatMap(([child, own]) =>
+      [...own]
+        .filter(([parent]) => cards.has(parent) || cards.has(child))
+        .map(([parent, places]) => ({ parent, child, places, bend: bend(parent, child) })),
     );
   },
 );

@@ -1,8 +1,8 @@
 // Unsaved edits, kept in the browser so that they outlive the tab and the server.
 
 import { isDirty, snapshot } from "./edits.js";
-import { onChange, state, update } from "./state.js";
-import { decode, derived, encode } from "./tree.js";
+import { derived, onChange, state, update } from "./state.js";
+import { decode, encode } from "./tree.js";
 
 const prefix = () => `draft ${state.session?.identity} `;
 

@@ -1,7 +1,7 @@
 // Every change to the study goes through here, and can be undone.
 
 import { call } from "./server.js";
-import { complain, state, update } from "./state.js";
+import { complain, pickedNode, state, update } from "./state.js";
 import { put } from "./tree.js";
 
 const MAX_UNDO = 500;
@@ -61,7 +61,7 @@ export function rename(kind, old, name, owner = () => "") {
     if (kind === "parameter") update({ whatIf: rekeyed(state.whatIf) });
     if (kind !== "node") return;
     update({ arranged: rekeyed(state.arranged), followed: state.followed === old ? name : state.followed });
-    if (state.picked?.kind === "node" && state.picked.name === old) update({ picked: { kind, name } });
+    if (pickedNode() === old) update({ picked: { kind, name } });
   };
   renaming = renaming.then(attempt).catch(complain);
   return renaming;

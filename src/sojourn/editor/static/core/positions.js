@@ -3,13 +3,15 @@
 import { follow } from "./checking.js";
 import { edit } from "./edits.js";
 import { call } from "./server.js";
-import { state, update } from "./state.js";
+import { derived, pickedNode, state, update } from "./state.js";
 import { get, isNet, nodes, parentsOf, problem, statesOf } from "./study.js";
-import { asList, asNumber, at, derived, put } from "./tree.js";
+import { asList, asNumber, at, put } from "./tree.js";
 
 export const WIDTH = 184;
 export const MAX_ROWS = 8;
 const GAP = 60;
+/** More cards than this on one screen are too small to read. */
+const MAX_CARDS = 400;
 
 /** @param {string} node @returns {Point} */
 export const sizeOf = (node) => [WIDTH, 40 + 20 * Math.min(statesOf(node).length, MAX_ROWS)];
@@ -26,6 +28,21 @@ export const positions = derived(
       if (point) placed.set(name, point);
     }
     return placed;
+  },
+);
+
+/** Whether a node at this centre reaches between the corners. @param {string} name @param {Point} centre @param {Point[]} corners */
+export const reaches = (name, centre, [low, high = low], margin = 0) =>
+  centre.every((x, axis) => Math.max(low[axis] - x, x - high[axis]) <= sizeOf(name)[axis] / 2 + margin);
+
+/** The nodes that have a card with their probabilities. The rest of a large network is only sketched. */
+export const carded = derived(
+  () => (nodes().size <= MAX_CARDS ? [nodes()] : [positions(), state.view, pickedNode()]),
+  () => {
+    if (nodes().size <= MAX_CARDS) return new Set(nodes().keys());
+    const { view } = state;
+    const seen = [...positions()].flatMap(([name, centre]) => (view && reaches(name, centre, view, GAP) ? name : []));
+    return new Set([...(seen.length <= MAX_CARDS ? seen : []), pickedNode()].filter((name) => nodes().has(name)));
   },
 );
 

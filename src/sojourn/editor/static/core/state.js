@@ -11,6 +11,8 @@ export const blank = () => ({
   checked: { revision: "", faults: [], notes: [], model: null, table: null, parents: new Map(), states: new Map() },
   found: { revision: "", faults: [] },
   arranged: new Map(),
+  view: null,
+  search: "",
   results: new Map(),
   order: null,
   picked: null,
@@ -46,6 +48,7 @@ export const state = {
 /** @type {(() => void)[]} */
 const listeners = [];
 let due = false;
+let updates = 0;
 
 /** @param {() => void} listener */
 export const onChange = (listener) => listeners.push(listener);
@@ -53,12 +56,27 @@ export const onChange = (listener) => listeners.push(listener);
 /** @param {Partial<State>} changes */
 export function update(changes) {
   Object.assign(state, changes);
+  updates += 1;
   if (due) return;
   due = true;
   queueMicrotask(() => {
     due = false;
     for (const listener of listeners) listener();
   });
+}
+
+/** The same result, without computing it again, while the inputs are the very same. They follow from the state alone.
+ * @template T @param {() => unknown[]} inputs @param {() => T} compute @returns {() => T} */
+export function derived(inputs, compute) {
+  /** @type {{inputs: unknown[], result: T, updates: number} | undefined} */
+  let last;
+  return () => {
+    if (last?.updates === updates) return last.result;
+    const [now, old] = [inputs(), last];
+    const same = old && now.length === old.inputs.length && now.every((input, i) => input === old.inputs[i]);
+    last = { inputs: now, updates, result: same ? old.result : compute() };
+    return last.result;
+  };
 }
 
 const NOTICE_MS = 6000;
@@ -80,3 +98,5 @@ export const complain = (error) => notify(messageOf(error), true);
 export function pick(picked) {
   update({ picked, ...(picked && { panel: "Selection" }), ...(picked?.kind === "node" && { followed: picked.name }) });
 }
+
+export const pickedNode = () => (state.picked?.kind === "node" ? state.picked.name : "");

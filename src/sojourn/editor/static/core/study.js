@@ -1,7 +1,7 @@
 // The study as the views see it, with the files that it names read in.
 
-import { state } from "./state.js";
-import { asFields, asList, asText, at, derived, isWithin, spelt, without } from "./tree.js";
+import { derived, state } from "./state.js";
+import { asFields, asList, asText, at, isWithin, spelt, without } from "./tree.js";
 
 export const MODEL_KEYS = ["parameters", "nodes", "places", "transitions", "rewards"];
 
@@ -65,7 +65,10 @@ export const parentsOf = (node) =>
   [...(state.checked.parents.get(node)?.keys() ?? [])].filter((name) => nodes().has(name));
 
 /** The values in force, the study's `set` included. */
-export const parameters = () => new Map([...asFields(get("parameters")), ...asFields(get("set"))]);
+export const parameters = derived(
+  () => [get("parameters"), get("set")],
+  () => new Map([...asFields(get("parameters")), ...asFields(get("set"))]),
+);
 
 /** @param {string[]} ignored */
 const apartFrom = (ignored) =>

@@ -1,9 +1,9 @@
 // The stretch of time on show, and the moments in it for which answers are computed.
 
 import { clamp, clean, roundStep } from "./numbers.js";
-import { state } from "./state.js";
+import { derived, state } from "./state.js";
 import { actions, get, nodes, observations, parameters, statesOf } from "./study.js";
-import { asFields, asList, asNumber, asText, at, derived } from "./tree.js";
+import { asFields, asList, asNumber, asText, at } from "./tree.js";
 
 const STEPS = 100;
 const MAX_LEAPS = 60;
@@ -33,7 +33,7 @@ const latest = (times) => times.reduce((a, b) => Math.max(a, b), 0);
 
 /** About as long as the median node stays in its first state, to judge by the rates that are plain numbers. */
 const typicalLife = derived(
-  () => [nodes(), get("parameters"), get("set")],
+  () => [nodes(), parameters()],
   () => {
     const values = parameters();
     const rates = [...nodes()]

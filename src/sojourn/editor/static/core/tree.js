@@ -74,30 +74,41 @@ export function unused(stem, taken) {
 
 const PAIRS = "$pairs";
 
-/** @param {unknown} message */
-export const encode = (message) =>
-  JSON.stringify(message, (_, part) => (part instanceof Map ? { [PAIRS]: [...part] } : part));
+/** Longer texts are put together anew, since every step of the undo history would keep its own. */
+const MAX_REMEMBERED = 10_000;
+
+/** @type {WeakMap<object, string>} */
+const encoded = new WeakMap();
+
+/** As JSON. The parts that an edit left alone are not written again. @param {unknown} part @returns {string} */
+export function encode(part) {
+  if (!(part instanceof Object)) return JSON.stringify(part ?? null);
+  const text = encoded.get(part) ?? written(part);
+  if (text.length <= MAX_REMEMBERED) encoded.set(part, text);
+  return text;
+}
+
+/** @param {object} part */
+function written(part) {
+  if (Array.isArray(part)) return `[${part.map(encode)}]`;
+  if (part instanceof Map)
+    return `{"${PAIRS}":[${[...part].map(([key, value]) => `[${encode(key)},${encode(value)}]`)}]}`;
+  return `{${Object.entries(part).map(([key, value]) => `${encode(key)}:${encode(value)}`)}}`;
+}
+
+/** A reviver in JSON.parse would take several times as long. @param {any} part @returns {any} */
+function revived(part) {
+  if (!(part instanceof Object)) return part;
+  if (Array.isArray(part)) return part.map(revived);
+  return part[PAIRS] ? new Map(revived(part[PAIRS])) : Object.fromEntries(revived(Object.entries(part)));
+}
 
 /** @param {string} text */
-export const decode = (text) => JSON.parse(text, (_, part) => (part?.[PAIRS] ? new Map(part[PAIRS]) : part));
+export const decode = (text) => revived(JSON.parse(text));
 
 /** As ordinary JSON, which is a study file too. @param {Tree} tree @returns {string} */
 export function toJson(tree) {
   if (typeof tree === "string") return JSON.stringify(tree);
   if (Array.isArray(tree)) return `[${tree.map(toJson).join(", ")}]`;
   return `{${[...tree].map(([key, value]) => `${toJson(key)}: ${toJson(value)}`).join(", ")}}`;
-}
-
-/** The same result, without computing it again, while the inputs are the very same.
- * @template T @param {() => unknown[]} inputs @param {() => T} compute @returns {() => T} */
-export function derived(inputs, compute) {
-  /** @type {{inputs: unknown[], result: T} | undefined} */
-  let last;
-  return () => {
-    const now = inputs();
-    if (!last || now.length !== last.inputs.length || now.some((input, i) => input !== last?.inputs[i])) {
-      last = { inputs: now, result: compute() };
-    }
-    return last.result;
-  };
 }

@@ -3,15 +3,16 @@
 import { followed, isFaulty, nodeId, queryId, resultOf, supposed } from "../core/answering.js";
 import { set } from "../core/edits.js";
 import { state, update } from "../core/state.js";
-import { get, nodes } from "../core/study.js";
+import { actions, get, nodes, observations } from "../core/study.js";
 import { now } from "../core/times.js";
 import { asFields, unused } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { Name, ownNotes } from "./fields.js";
+import { long } from "./long.js";
 import { whatIfLabel } from "./parameters.js";
 import { button, div, focusOn, hint, menu, plainly } from "./parts.js";
 import { newQuery, queryForm } from "./query-form.js";
-import { curves, result } from "./results.js";
+import { curves, Result } from "./results.js";
 
 /** An answer that is out of date is greyed, until the new one comes. @param {string} id @param {(answer: Answer) => View} view */
 function outcome(id, view) {
@@ -58,7 +59,9 @@ function queryCard(name) {
   const remove = () => set(asFields(get("queries")).size > 1 ? ["queries", name] : ["queries"], undefined);
   const other = supposed().size ? resultOf(queryId(name, true)) : undefined;
   const answered = [
-    outcome(queryId(name), (answer) => result(answer, other?.answer)),
+    outcome(queryId(name), (answer) =>
+      h(Result, { answer, supposed: other?.answer, seen: observations(), done: actions() }),
+    ),
     other?.failure &&
       !resultOf(queryId(name)).failure &&
       h("p", { class: "fault", role: "alert" }, `What if: ${other.failure}`),
@@ -95,6 +98,6 @@ export function answers() {
     overTime(),
     div("title", h("h3", null, "Queries"), button("Add a query", add, { icon: "plus", class: "primary" })),
     ownNotes(["queries"]),
-    [...queries.keys()].map(queryCard),
+    long([...queries.keys()], queryCard, 200),
   );
 }

@@ -1,24 +1,22 @@
-// The drawing of the network, and the gestures that change it.
+// The canvas: the view of the drawing, and the gestures that change it.
 
-import { nodeId, resultOf } from "../core/answering.js";
-import { bends } from "../core/bends.js";
 import { edit } from "../core/edits.js";
 import { toggleSeen } from "../core/evidence.js";
 import { addNode, connect } from "../core/nodes.js";
 import { clamp } from "../core/numbers.js";
-import { placing, positions, sizeOf, tidy, WIDTH } from "../core/positions.js";
-import { pick, state, update } from "../core/state.js";
-import { faults, gateOf, get, isImmediate, isLinked, nodes, statesOf } from "../core/study.js";
-import { now } from "../core/times.js";
-import { asText, isWithin } from "../core/tree.js";
+import { carded, placing, positions, reaches, sizeOf, tidy, WIDTH } from "../core/positions.js";
+import { pick, pickedNode, state, update } from "../core/state.js";
+import { isLinked, nodes } from "../core/study.js";
 import { Component, createRef, h } from "../vendor/preact.js";
-import { Arc, Card } from "./cards.js";
+import { drawing, isSought } from "./drawing.js";
 import { headlines } from "./headlines.js";
 import { button, div, focusOn, hint, track, typed } from "./parts.js";
 
 const [LEAST_ZOOM, MOST_ZOOM] = [0.02, 2.5];
 /** Below this, text cannot be read, and a node shows only its name and bars. */
 const FAR_ZOOM = 0.35;
+/** The cards are chosen anew once the view has rested this long. */
+const REST_MS = 120;
 const NAME_FIELD = '[aria-label="Name of the node"]';
 
 /** Where the origin is on the screen, and the scale. It outlives the canvas, so that a change of tab keeps it. */
@@ -28,19 +26,26 @@ const camera = { x: 0, y: 0, zoom: 1, fits: -1 };
 const dataOf = (target, selector) =>
   /** @type {HTMLElement | null} */ (target instanceof Element ? target.closest(selector) : null)?.dataset;
 
-/** @typedef {{name: string, point: Point, connecting: boolean}} Drag */
+/** @typedef {import("./drawing.js").Drag} Drag */
 
-/** @extends {Component<{}, {drag: Drag | null, search: string}>} */
+/** @extends {Component<{}, {drag: Drag | null}>} */
 export class Canvas extends Component {
-  state = { drag: /** @type {Drag | null} */ (null), search: "" };
+  state = { drag: /** @type {Drag | null} */ (null) };
   /** @type {import("preact").RefObject<HTMLDivElement>} */
   frame = createRef();
   /** @type {import("preact").RefObject<HTMLDivElement>} */
   world = createRef();
+  resting = 0;
+  watcher = new ResizeObserver(() => this.look(camera));
 
   componentDidMount() {
     this.componentDidUpdate();
-    this.look(camera);
+    if (this.frame.current) this.watcher.observe(this.frame.current);
+  }
+
+  componentWillUnmount() {
+    this.watcher.disconnect();
+    clearTimeout(this.resting);
   }
 
   componentDidUpdate() {
@@ -60,6 +65,13 @@ export class Canvas extends Component {
       "transform",
       `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`,
     );
+    clearTimeout(this.resting);
+    this.resting = setTimeout(() => {
+      const { left, top, right, bottom } = this.bounds;
+      update({
+        view: [this.pointOf({ clientX: left, clientY: top }), this.pointOf({ clientX: right, clientY: bottom })],
+      });
+    }, REST_MS);
   }
 
   /** @param {Point} point @param {number} zoom */
@@ -90,6 +102,17 @@ export class Canvas extends Component {
     return [(clientX - left - camera.x) / camera.zoom, (clientY - top - camera.y) / camera.zoom];
   }
 
+  /** The node under the pointer, with a card or without. @param {MouseEvent} event */
+  nodeAt(event) {
+    const point = this.pointOf(event);
+    const sketched = (/** @type {[string, Point]} */ [name, centre]) =>
+      !carded().has(name) && reaches(name, centre, [point]);
+    return (
+      dataOf(document.elementFromPoint(event.clientX, event.clientY), ".node")?.node ??
+      [...positions()].find(sketched)?.[0]
+    );
+  }
+
   /** The free place nearest the middle of the view. @returns {Point} */
   vacancy() {
     const { left, top, width, height } = this.bounds;
@@ -118,7 +141,7 @@ export class Canvas extends Component {
 
   /** @param {PointerEvent} start */
   press = (start) => {
-    const name = dataOf(start.target, ".node")?.node;
+    const name = dataOf(start.target, ".node")?.node ?? this.nodeAt(start);
     if (name !== undefined) return this.grab(start, name, !!dataOf(start.target, ".port"));
     const [{ x, y }, arc] = [camera, dataOf(start.target, ".arc")];
     track(
@@ -131,6 +154,7 @@ export class Canvas extends Component {
   /** @param {PointerEvent} start @param {string} name @param {boolean} connecting */
   grab(start, name, connecting) {
     const [origin, held] = [positions().get(name) ?? [0, 0], this.pointOf(start)];
+    if (!carded().has(name)) pick({ kind: "node", name }); // Which gives it a card to drag.
     /** @param {PointerEvent} event @returns {Point} */
     const pointOf = (event) => {
       const [x, y] = this.pointOf(event);
@@ -139,7 +163,7 @@ export class Canvas extends Component {
     /** @param {PointerEvent} event @param {boolean} moved */
     const drop = (event, moved) => {
       this.setState({ drag: null });
-      const child = dataOf(document.elementFromPoint(event.clientX, event.clientY), ".node")?.node;
+      const child = this.nodeAt(event);
       if (moved && !connecting) edit((study) => placing(study, [[name, pointOf(event)]]));
       if (moved && connecting && child !== undefined) connect(name, child);
       pick({ kind: "node", name: (connecting && child) || name });
@@ -149,7 +173,7 @@ export class Canvas extends Component {
 
   /** @param {MouseEvent} event */
   doubleClick = (event) => {
-    const [node, seen] = [dataOf(event.target, ".node")?.node, dataOf(event.target, ".state")?.state];
+    const [node, seen] = [this.nodeAt(event), dataOf(event.target, ".state")?.state];
     if (node !== undefined && seen !== undefined) toggleSeen(node, seen);
     else if (node !== undefined) focusOn(NAME_FIELD);
     else if (!isLinked()) this.add(event.shiftKey, this.pointOf(event));
@@ -174,86 +198,19 @@ export class Canvas extends Component {
     focusOn(NAME_FIELD);
   };
 
-  /** @param {string} name */
-  matches = (name) => name.toLowerCase().includes(this.state.search.toLowerCase());
-
   /** Goes to the match after the selected one. @param {KeyboardEvent} event */
   find = (event) => {
-    const found = [...positions()].filter(([name]) => this.matches(name));
+    const found = [...positions()].filter(([name]) => isSought(name));
     if (event.key !== "Enter" || !found.length) return;
-    const current = found.findIndex(([name]) => state.picked?.kind === "node" && state.picked.name === name);
-    const exact = found.findIndex(([name]) => name === this.state.search);
+    const current = found.findIndex(([name]) => pickedNode() === name);
+    const exact = found.findIndex(([name]) => name === state.search);
     const [name, point] = found[current < 0 && exact >= 0 ? exact : (current + 1) % found.length];
     pick({ kind: "node", name });
     this.centre(point, Math.max(camera.zoom, 0.9));
   };
 
-  /** @param {Map<string, Point>} placed */
-  arcs(placed) {
-    const [{ picked, checked }, { drag }] = [state, this.state];
-    /** @param {string} name @param {Point} end @param {number} h2 */
-    const between = (name, [x2, y2], h2) => {
-      const [x1, y1] = placed.get(name) ?? [x2, y2];
-      return { x1, y1, h1: sizeOf(name)[1], x2, y2, h2 };
-    };
-    const arcs = [...checked.parents].flatMap(([child, parents]) =>
-      [...parents].map(([parent, places]) => {
-        const end = placed.get(child);
-        if (!end || !placed.has(parent)) return null;
-        const lit =
-          picked?.kind === "node"
-            ? [parent, child].includes(picked.name)
-            : picked?.kind === "arc" && picked.parent === parent && picked.child === child;
-        const look = `${lit ? "lit" : ""} ${places.every(([key]) => key === "initial") ? "initial" : ""}`;
-        const bend = bends().get(child)?.get(parent) ?? 0;
-        return h(Arc, {
-          key: JSON.stringify([parent, child]),
-          ...between(parent, end, sizeOf(child)[1]),
-          bend,
-          look,
-          parent,
-          child,
-        });
-      }),
-    );
-    return h(
-      "svg",
-      { class: "arcs" },
-      arcs,
-      drag?.connecting && h(Arc, { ...between(drag.name, drag.point, 0), bend: 0, look: "lit drawn" }),
-    );
-  }
-
-  /** @param {string} name @param {Point} point */
-  card(name, [x, y]) {
-    const { answer, failure, fresh } = resultOf(nodeId(name, state.past));
-    const look = [
-      isImmediate(name) ? "immediate" : "delayed",
-      state.picked?.kind === "node" && state.picked.name === name && "picked",
-      faults().some((fault) => isWithin(fault.path, `nodes.${name}`)) && "faulty",
-      !fresh && "stale",
-      !this.matches(name) && "dimmed",
-    ];
-    const states = JSON.stringify(statesOf(name));
-    const gate =
-      gateOf(name) === "at_least" ? `≥ ${asText(get("nodes", name, "at_least"))}` : gateOf(name).replace("_", " ");
-    return h(Card, {
-      key: name,
-      name,
-      x,
-      y,
-      height: sizeOf(name)[1],
-      look: look.filter(Boolean).join(" "),
-      states,
-      gate,
-      answer,
-      failure,
-      time: now(),
-    });
-  }
-
   tools() {
-    const onInput = (/** @type {Event} */ event) => this.setState({ search: typed(event) });
+    const onInput = (/** @type {Event} */ event) => update({ search: typed(event) });
     return [
       div(
         "float top left",
@@ -274,7 +231,7 @@ export class Canvas extends Component {
           type: "search",
           "aria-label": "Find a node",
           placeholder: "Find a node",
-          value: this.state.search,
+          value: state.search,
           onInput,
           onKeyDown: this.find,
         }),
@@ -287,8 +244,6 @@ export class Canvas extends Component {
   }
 
   render() {
-    const { drag } = this.state;
-    const placed = drag && !drag.connecting ? new Map(positions()).set(drag.name, drag.point) : positions();
     const gestures = {
       onPointerDown: this.press,
       onDblClick: this.doubleClick,
@@ -310,12 +265,7 @@ export class Canvas extends Component {
       h(
         "div",
         { class: `canvas ${isLinked() ? "fixed" : ""}`, ref: this.frame, ...gestures },
-        h(
-          "div",
-          { class: "world", ref: this.world },
-          this.arcs(placed),
-          [...placed].map(([name, point]) => this.card(name, point)),
-        ),
+        h("div", { class: "world", ref: this.world }, drawing(this.state.drag)),
       ),
       !nodes().size && !isLinked() && welcome,
       this.tools(),

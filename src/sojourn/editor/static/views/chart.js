@@ -7,7 +7,7 @@ import { timesOf } from "../core/times.js";
 import { asText, at } from "../core/tree.js";
 import { Component, createRef, h } from "../vendor/preact.js";
 import { glyph } from "./marks.js";
-import { div, hue } from "./parts.js";
+import { div, hue, memo } from "./parts.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT, RIGHT] = [190, 20, 22, 58, 20];
 const MAX_MARKS = 200;
@@ -34,21 +34,20 @@ function scale(curves, log) {
 
 /** @param {(time: number) => number} x @param {number} first @param {number} last */
 function evidence(x, first, last) {
-  const seen = observations().map((entry) => ({
-    kind: kindOf(entry),
-    words: `${asText(entry.get("node"))}: ${caption(entry)}`,
-    times: timesOf(entry),
-  }));
+  const seen = observations().map((entry) => ({ entry, times: timesOf(entry) }));
   const done = actions()
     .flatMap(timesOf)
-    .map((time) => ({ kind: "action", words: "action", times: [time] }));
+    .map((time) => ({ entry: null, times: [time] }));
   const inside = [...seen, ...done].filter(({ times }) => times[0] <= last && (times[1] ?? times[0]) >= first);
   if (inside.length > MAX_MARKS)
     return h("text", { x: x(first), y: 12 }, `${inside.length} observations and actions, too many to mark`);
   const middles = inside.map(
     ({ times }) => (x(Math.max(times[0], first)) + x(Math.min(times[1] ?? times[0], last))) / 2,
   );
-  return inside.map(({ kind, words, times }, i) => {
+  return inside.map(({ entry, times }, i) => {
+    const [kind, words] = entry
+      ? [kindOf(entry), `${asText(entry.get("node"))}: ${caption(entry)}`]
+      : ["action", "action"];
     const room =
       Math.min(x(last) + RIGHT, ...middles.filter((other, j) => j !== i && other >= middles[i])) - middles[i];
     const [left, right] = [x(Math.max(times[0], first)), x(Math.min(times[1] ?? times[0], last))];
@@ -66,6 +65,70 @@ function evidence(x, first, last) {
     );
   });
 }
+
+/** @param {number[]} times @param {number} width @returns {(time: number) => number} */
+const across = (times, width) => (time) =>
+  LEFT + ((width - LEFT - RIGHT) * (time - times[0])) / (times[times.length - 1] - times[0]);
+
+/** Of the points within one pixel, the first, the lowest, the highest and the last, which draw the same line as all.
+ * @param {number[][]} pixels @param {number[]} values */
+const telling = (pixels, values) =>
+  pixels.flatMap((own) => {
+    const extremes = [1, -1].map((sign) => own.reduce((a, b) => (sign * values[b] > sign * values[a] ? b : a)));
+    return [...new Set([own[0], ...extremes.sort((a, b) => a - b), own[own.length - 1]])];
+  });
+
+/** All that does not follow the pointer. */
+const Plot = memo(
+  /** @param {{times: number[], curves: Curve[], past: boolean, width: number, log: boolean}} properties */
+  ({ times, curves, past, width, log }) => {
+    const [first, last, x] = [times[0], times[times.length - 1], across(times, width)];
+    const { y, marks } = scale(curves, log);
+    const pixels = [...Map.groupBy(times.keys(), (i) => Math.floor(x(times[i]))).values()];
+    // A line across a leap would show a ramp that is not there, unless its two ends are at the leap itself.
+    const leaps = [...actions(), ...(past ? observations() : [])].flatMap((entry) =>
+      timesOf(entry).slice(0, at(entry, ["during"]) ? 1 : undefined),
+    );
+    /** @param {number} i */
+    const isAfterLeap = (i) =>
+      x(times[i]) - x(times[i - 1]) > 1 &&
+      leaps.length <= MAX_MARKS &&
+      leaps.some((leap) => times[i - 1] < leap && leap <= times[i]);
+    /** @param {number[]} values @param {number} i */
+    const point = (values, i) => `${x(times[i]).toFixed(1)},${y(values[i]).toFixed(1)}`;
+    /** @param {number[]} values */
+    const outline = (values) =>
+      telling(pixels, values).flatMap((i) => (Number.isFinite(values[i]) ? point(values, i) : []));
+    /** @param {Curve} curve */
+    const drawn = ({ colour, dashed, value, error }) => {
+      const [above, below] = [1, -1].map((sign) => outline(value.map((middle, i) => middle + sign * error[i])));
+      const isDrawable = (/** @type {number} */ i) => Number.isFinite(value[i]) && (!log || value[i] > 0);
+      const d = telling(pixels, value)
+        .flatMap((i, k, kept) =>
+          isDrawable(i) ? `${isDrawable(kept[k - 1]) && !isAfterLeap(i) ? "L" : "M"}${point(value, i)}h0` : [],
+        )
+        .join("");
+      return h(
+        "g",
+        { class: hue(colour) },
+        h("polygon", { class: "band", points: [...above, ...below.reverse()].join(" ") }),
+        h("path", { class: `curve ${dashed ? "dashed" : ""}`, d }),
+        times.length <= MAX_DOTS && h("path", { class: "dots", d: d.replaceAll("L", "M") }),
+      );
+    };
+    return [
+      marks.map((value) => [
+        h("path", { class: "gridline", d: `M${LEFT} ${y(value)}H${width - RIGHT}` }),
+        h("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, shown(value, 3)),
+      ]),
+      ticks(first, last, width / 70).map((time) =>
+        h("text", { x: x(time), y: HEIGHT - 5, "text-anchor": "middle" }, shown(time)),
+      ),
+      evidence(x, first, last),
+      curves.map(drawn),
+    ];
+  },
+);
 
 /** @extends {Component<{times: number[], curves: Curve[], label: string, past: boolean, time?: number},
  *   {width: number, hover: number, log: boolean}>} */
@@ -86,44 +149,11 @@ export class Chart extends Component {
   /** @param {number} index */
   plot(index) {
     const [{ times, curves, label, past }, { width, log }] = [this.props, this.state];
-    const [first, last] = [times[0], times[times.length - 1]];
-    const x = (/** @type {number} */ time) => LEFT + ((width - LEFT - RIGHT) * (time - first)) / (last - first);
-    const { y, marks } = scale(curves, log);
-    // A line across a leap would show a ramp that is not there, unless its two ends are at the leap itself.
-    const leaps = [...actions(), ...(past ? observations() : [])].flatMap((entry) =>
-      timesOf(entry).slice(0, at(entry, ["during"]) ? 1 : undefined),
-    );
-    const gaps = times.map(
-      (time, i) =>
-        x(time) - x(times[i - 1]) > 1 &&
-        leaps.length <= MAX_MARKS &&
-        leaps.some((leap) => times[i - 1] < leap && leap <= time),
-    );
-    /** @param {number[]} values */
-    const points = (values) =>
-      values.flatMap((value, i) => (Number.isFinite(value) ? `${x(times[i]).toFixed(1)},${y(value).toFixed(1)}` : []));
-    /** @param {Curve} curve */
-    const drawn = ({ colour, dashed, value, error }) => {
-      const [above, below] = [1, -1].map((sign) => points(value.map((middle, i) => middle + sign * error[i])));
-      const drawable = value.map((middle) => Number.isFinite(middle) && (!log || middle > 0));
-      const steps = value.flatMap((middle, i) =>
-        drawable[i]
-          ? `${drawable[i - 1] && !gaps[i] ? "L" : "M"}${x(times[i]).toFixed(1)},${y(middle).toFixed(1)}h0`
-          : [],
-      );
-      return h(
-        "g",
-        { class: hue(colour) },
-        h("polygon", { class: "band", points: [...above, ...below.reverse()].join(" ") }),
-        h("path", { class: `curve ${dashed ? "dashed" : ""}`, d: steps.join("") }),
-        times.length <= MAX_DOTS && h("path", { class: "dots", d: steps.join("").replaceAll("L", "M") }),
-      );
-    };
+    const x = across(times, width);
     /** @param {PointerEvent} event */
     const onPointerMove = (event) => {
-      const away = times.map((time) =>
-        Math.abs(x(time) - event.clientX + (this.frame.current?.getBoundingClientRect().left ?? 0)),
-      );
+      const pointer = event.clientX - (this.frame.current?.getBoundingClientRect().left ?? 0);
+      const away = times.map((time) => Math.abs(x(time) - pointer));
       this.setState({ hover: away.reduce((best, distance, i) => (distance <= away[best] + 0.01 ? i : best), 0) });
     };
     return h(
@@ -136,15 +166,7 @@ export class Chart extends Component {
         onPointerMove,
         onPointerLeave: () => this.setState({ hover: -1 }),
       },
-      marks.map((value) => [
-        h("path", { class: "gridline", d: `M${LEFT} ${y(value)}H${width - RIGHT}` }),
-        h("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, shown(value, 3)),
-      ]),
-      ticks(first, last, width / 70).map((time) =>
-        h("text", { x: x(time), y: HEIGHT - 5, "text-anchor": "middle" }, shown(time)),
-      ),
-      evidence(x, first, last),
-      curves.map(drawn),
+      h(Plot, { times, curves, past, width, log }),
       h("path", { class: "reading", d: `M${x(times[index])} ${TOP}V${HEIGHT - BOTTOM}` }),
     );
   }

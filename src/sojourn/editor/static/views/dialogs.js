@@ -8,6 +8,7 @@ import { faults, nodes } from "../core/study.js";
 import { importTable } from "../core/tables.js";
 import { fields, isWithin } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
+import { long } from "./long.js";
 import { button, div, focusOn, guarded, hint, icon, remover, row, section, switcher, typed } from "./parts.js";
 
 const close = () => update({ dialog: "" });
@@ -228,7 +229,7 @@ export function dialogs() {
     "Faults",
     div(
       "list",
-      faults().map((fault) => entry(null, fault.path, fault.message, () => goTo(fault))),
+      long(faults(), (fault) => entry(null, fault.path, fault.message, () => goTo(fault)), 32),
     ),
   );
 }

@@ -65,12 +65,9 @@ export function condition(label, path, extras = {}) {
     .slice(stem.length)
     .toLowerCase();
   const parents = path[0] === "nodes" ? parentsOf(String(path[1])) : [];
+  const name = begun.split(/ *[=!]/)[0].trim();
   const tests = (parents.length && !begun ? parents : [...nodes().keys()])
-    .filter((node) =>
-      quoted(node)
-        .toLowerCase()
-        .startsWith(begun.split(/ *[=!]/)[0].trim()),
-    )
+    .filter((node) => node.toLowerCase().startsWith(name.replace(/^"|"$/g, "")))
     .slice(0, MAX_SUGGESTIONS)
     .flatMap((node) => statesOf(node).map((state) => `${stem}${quoted(node)} == ${quoted(state)}`));
   const list = `tests ${spelt(path)}`;

@@ -4,6 +4,7 @@ import { set } from "../core/edits.js";
 import { GATE_KEYS, gateOf, get, inputsKey, nodes, parentsOf, statesOf } from "../core/study.js";
 import { asFields, asList, asText, fields, without } from "../core/tree.js";
 import { assignments, condition, formula, notes } from "./fields.js";
+import { long } from "./long.js";
 import { div, hint, menu, plainly, remover, row } from "./parts.js";
 
 /** @param {string} node */
@@ -63,19 +64,20 @@ export function gateForm(node) {
     ];
   }
   const inputs = inputsOf(node);
+  const taken = new Set(inputs);
   const line = (/** @type {string} */ input, /** @type {number} */ i) =>
     div(
       "row",
       condition(`Input ${i + 1}`, [...inputsPath, i]),
       remover(`Remove input ${input}`, () => set([...inputsPath, i], undefined)),
     );
-  const rest = plainly(others.filter((name) => !inputs.includes(name)));
+  const rest = plainly(others.filter((name) => !taken.has(name)));
   return [
     kind === "at_least" && row("at least", formula("At least", [...path, kind])),
     hint(
       `It is ${tripped} when ${{ and: "all", or: "any" }[kind] ?? "that many"} of these nodes are ${tripped}, or conditions hold.`,
     ),
-    inputs.map(line),
+    long(inputs, line, 34),
     div(
       "row quiet",
       menu("Add an input", [["", "Add an input…"], ...rest], "", (name) => set(inputsPath, [...inputs, name])),

@@ -8,6 +8,7 @@ import { get, isImmediate, statesOf, study } from "../core/study.js";
 import { asList, put } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
 import { notes } from "./fields.js";
+import { long } from "./long.js";
 import { div, hint, hue, typed } from "./parts.js";
 import { matrix } from "./rules.js";
 
@@ -73,39 +74,41 @@ export class RuleGrid extends Component {
     const [{ node }, { grid, refusal }] = [this.props, this.state];
     if (!grid || this.source !== get("nodes")) return hint(refusal);
     const names = statesOf(node);
-    const cases = grid.cells.map((_, index) =>
-      combination(grid, index).map((state, axis) => grid.parents[axis].states[state]),
-    );
-    const words = cases.map((states) =>
-      states.map((state, axis) => `${grid.parents[axis].name} is ${state}`).join(", "),
-    );
+    /** @param {number} index */
+    const states = (index) => combination(grid, index).map((state, axis) => grid.parents[axis].states[state]);
+    /** @param {number} index */
+    const words = (index) =>
+      states(index)
+        .map((state, axis) => `${grid.parents[axis].name} is ${state}`)
+        .join(", ");
+    const cases = [...grid.cells.keys()];
     /** @param {string} what @param {number} index */
-    const label = (what, index) => (words[index] ? `${what} when ${words[index]}` : what);
+    const label = (what, index) => (grid.parents.length ? `${what} when ${words(index)}` : what);
     if (isImmediate(node)) {
       const heads = [
         ...grid.parents.map(({ name }) => h("th", null, name)),
         ...names.map((name, j) => h("th", { class: hue(j) }, h("span", { class: "swatch" }, name))),
       ];
-      const line = (/** @type {string[]} */ states, /** @type {number} */ index) =>
+      const line = (/** @type {number} */ index) =>
         h(
           "tr",
           null,
-          states.map((state) => h("td", { class: "given" }, state)),
+          states(index).map((state) => h("td", { class: "given" }, state)),
           names.map((name, j) => h("td", null, this.cell(grid, index, 0, j, label(name, index)))),
         );
       return [
-        div("scroll", h("table", { class: "matrix" }, h("tr", null, heads), cases.map(line))),
+        div("scroll", h("table", { class: "matrix" }, h("tr", null, heads), long(cases, line, 31, "tbody"))),
         notes(["nodes", node, "table"]),
       ];
     }
-    const block = (/** @type {string} */ heading, /** @type {number} */ index) =>
+    const block = (/** @type {number} */ index) =>
       div(
         "case",
-        heading && h("h4", null, heading),
+        grid.parents.length > 0 && h("h4", null, words(index)),
         matrix(names, (i, j) =>
           i === j ? "·" : this.cell(grid, index, i, j, label(`${names[i]} to ${names[j]}`, index)),
         ),
       );
-    return [notes(["nodes", node, "rates"]), words.map(block)];
+    return [notes(["nodes", node, "rates"]), long(cases, block, 31 * names.length + 50)];
   }
 }

@@ -1,13 +1,14 @@
 // The queries that have one number for an answer, in a corner of the canvas.
 
-import { nodeId, queryId, resultOf, supposed } from "../core/answering.js";
+import { failures, isGlance, queryId, resultOf, supposed } from "../core/answering.js";
 import { measured } from "../core/numbers.js";
-import { state, update } from "../core/state.js";
+import { carded } from "../core/positions.js";
+import { update } from "../core/state.js";
 import { get, nodes } from "../core/study.js";
 import { asFields } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { whatIfLabel } from "./parameters.js";
-import { div } from "./parts.js";
+import { div, hint } from "./parts.js";
 
 const MAX_SHOWN = 3;
 
@@ -27,11 +28,11 @@ export function headlines() {
       h("b", null, measured(answer.value[0], answer.error[0])),
     );
   });
-  const failed = [...nodes().keys()]
-    .map((node) => resultOf(nodeId(node, state.past)))
-    .find(({ failure, fresh }) => failure && fresh);
+  const failed = failures().find(({ id }) => isGlance(id));
+  const sketched = carded().size <= 1 && nodes().size > 1 && hint("Zoom in, or select a node, to see probabilities.");
+  const remark = failed ? h("p", { class: "fault", role: "alert" }, failed.failure) : sketched;
   return [
     (lines.length > 0 || supposed().size > 0) && div("float bottom left", whatIfLabel(), lines.slice(0, MAX_SHOWN)),
-    failed && div("float bottom right", h("p", { class: "fault", role: "alert" }, failed.failure)),
+    remark && div("float bottom right", remark),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { set } from "../core/edits.js";
 import { adoptModel, changeKind, connect, disconnect, removeNode, resize } from "../core/nodes.js";
-import { state, update } from "../core/state.js";
+import { pickedNode, state, update } from "../core/state.js";
 import {
   GATE_KEYS,
   gateOf,
@@ -36,8 +36,6 @@ export function modelFields(...children) {
   );
   return [isLinked() && note, h("fieldset", { disabled: isLinked() }, ...children)];
 }
-
-const pickedNode = () => (state.picked?.kind === "node" ? state.picked.name : "");
 
 /** @param {string} node */
 function stateList(node) {

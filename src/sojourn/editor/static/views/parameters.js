@@ -8,6 +8,7 @@ import { get, isLinked, nodes, parameters } from "../core/study.js";
 import { asNumber, asText, put, unused } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { formula, Name, notes } from "./fields.js";
+import { long } from "./long.js";
 import { adder, button, div, focusOn, hint, remover, section, typed } from "./parts.js";
 
 /** A value that the study's `set` replaces, or that a linked model holds, is changed in `set`. @param {string} name */
@@ -91,13 +92,13 @@ export function parameterPanel() {
       section(
         "What if",
         tools,
-        names.map(trial),
+        long(names, trial, 34),
         hint("Try other values. The study keeps its own until you press Keep."),
       ),
     section(
       "Values",
       !isLinked() && adder("Add a parameter", add),
-      names.map(parameterRow),
+      long(names, parameterRow, 34),
       !names.length && hint("Give a number a name, use the name in rates, and you can ask what if it were different."),
     ),
   ];

@@ -73,18 +73,32 @@ export const switcher = (options, chosen, choose, look = "switch") =>
     ),
   );
 
+const MAX_LISTED = 100;
+
+/** A long list of options is filled in when the user comes to it.
+ * @extends {Component<{label: string, options: string[][], chosen: string, choose: (value: string) => void,
+ *   invalid: boolean}, {wanted: boolean}>} */
+class Menu extends Component {
+  state = { wanted: false };
+
+  render() {
+    const { label, options, chosen, choose, invalid } = this.props;
+    const own = options.find(([value]) => value === chosen);
+    const listed = this.state.wanted || options.length <= MAX_LISTED ? options : own ? [own] : [];
+    const want = () => this.setState({ wanted: true });
+    const onChange = (/** @type {Event} */ event) => choose(typed(event));
+    return h(
+      "select",
+      { "aria-label": label, "aria-invalid": invalid, value: chosen, onChange, onFocus: want, onPointerDown: want },
+      (own ? listed : [[chosen, chosen], ...listed]).map(([value, text]) => h("option", { value }, text)),
+    );
+  }
+}
+
 /** @param {string} label @param {[string, string][]} options Values and their labels.
  * @param {string} chosen @param {(value: string) => void} choose */
-export function menu(label, options, chosen, choose, invalid = false) {
-  const all = options.some(([value]) => value === chosen) ? options : [[chosen, chosen], ...options];
-  /** @param {Event} event */
-  const onChange = (event) => choose(typed(event));
-  return h(
-    "select",
-    { "aria-label": label, "aria-invalid": invalid, value: chosen, onChange },
-    all.map(([value, text]) => h("option", { value }, text)),
-  );
-}
+export const menu = (label, options, chosen, choose, invalid = false) =>
+  h(Menu, { label, options, chosen, choose, invalid });
 
 /** @param {Iterable<string>} names @returns {[string, string][]} */
 export const plainly = (names) => [...names].map((name) => [name, name]);

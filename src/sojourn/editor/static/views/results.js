@@ -3,7 +3,7 @@
 import { measured, shown } from "../core/numbers.js";
 import { h } from "../vendor/preact.js";
 import { Chart } from "./chart.js";
-import { div, hint, hue } from "./parts.js";
+import { div, hint, hue, memo } from "./parts.js";
 import { matrix } from "./rules.js";
 
 const MAX_CURVES = 8;
@@ -155,23 +155,28 @@ function tornado({ gradient, axes }) {
   );
 }
 
-/** @param {Answer} answer @param {Answer} [supposed] The same under the what-if values. */
-export function result(answer, supposed) {
-  const other = supposed?.value.length === answer.value.length ? supposed : undefined;
-  const [first] = answer.axes;
-  const isCurve = first?.kind === "time" && new Set(first.labels.filter(Number.isFinite)).size > 3;
-  const body =
-    first?.kind === "from"
-      ? intensities(answer, other)
-      : isCurve
-        ? curves(answer, other)
-        : first
-          ? bars(answer, other)
-          : div("row wrap figures", figure(answer), other && figure(other, "supposed"));
-  return [
-    div("row caption", h("span", { class: "grow" }, answer.title), h("span", { class: "badge" }, answer.engine)),
-    body,
-    answer.notes.map((note) => hint(note)),
-    answer.gradient.length > 0 && tornado(answer),
-  ];
-}
+/** `supposed` is the same under the what-if values. `seen` and `done` are marked on curves. */
+export const Result = memo(
+  /** @param {{answer: Answer, supposed?: Answer, seen: Fields[], done: Fields[]}} properties */ ({
+    answer,
+    supposed,
+  }) => {
+    const other = supposed?.value.length === answer.value.length ? supposed : undefined;
+    const [first] = answer.axes;
+    const isCurve = first?.kind === "time" && new Set(first.labels.filter(Number.isFinite)).size > 3;
+    const body =
+      first?.kind === "from"
+        ? intensities(answer, other)
+        : isCurve
+          ? curves(answer, other)
+          : first
+            ? bars(answer, other)
+            : div("row wrap figures", figure(answer), other && figure(other, "supposed"));
+    return [
+      div("row caption", h("span", { class: "grow" }, answer.title), h("span", { class: "badge" }, answer.engine)),
+      body,
+      answer.notes.map((note) => hint(note)),
+      answer.gradient.length > 0 && tornado(answer),
+    ];
+  },
+);

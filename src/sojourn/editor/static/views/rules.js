@@ -5,9 +5,10 @@ import { get, statesOf } from "../core/study.js";
 import { asFields, asList, asText, at, fields, without } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { formula, notes, others, ownNotes, stateDetails, states, when } from "./fields.js";
+import { long } from "./long.js";
 import { adder, button, div, focusOn, hint, menu, remover, row } from "./parts.js";
 
-const MAX_SHOWN = 200;
+const CELLS_IN_A_STRETCH = 500;
 
 /** Entries in boxes that can be reordered and removed. @param {Path} path @param {(path: Path) => View} body */
 export function boxes(path, body) {
@@ -21,8 +22,7 @@ export function boxes(path, body) {
     ];
     return div("rule", div("body", body([...path, i]), notes([...path, i])), div("tools", tools));
   };
-  const rest = entries.length - MAX_SHOWN;
-  return [entries.slice(0, MAX_SHOWN).map(box), rest > 0 && hint(`${rest} more are in the Text tab.`), ownNotes(path)];
+  return [long(entries, box, 100), ownNotes(path)];
 }
 
 /** @param {string[]} names @param {(i: number, j: number) => View} cell */
@@ -45,7 +45,7 @@ export function matrix(names, cell) {
         h("th", { class: "corner" }, "from \\ to"),
         names.map((name) => h("th", null, name)),
       ),
-      names.map(line),
+      long(names, line, 31, "tbody", Math.ceil(CELLS_IN_A_STRETCH / names.length)),
     ),
   );
 }
@@ -126,7 +126,7 @@ export function tableRules(node, path) {
   const add = () => {
     const position = rules.length && !asText(at(rules.at(-1), ["when"])) ? rules.length - 1 : rules.length;
     set(path, rules.toSpliced(position, 0, fields({ when: "", is: statesOf(node).at(-1) ?? "" })));
-    focusOn(`.rule:nth-of-type(${position + 1}) [aria-label="When"]`);
+    focusOn('[placeholder="a condition"]');
   };
   /** @param {Path} inner */
   const body = (inner) => [

@@ -3,16 +3,19 @@
 import { edit, set } from "../core/edits.js";
 import { caption, claim, KINDS, keepingSpan, kindOf, mark, TABLED } from "../core/evidence.js";
 import { clamp, clean, shown, ticks } from "../core/numbers.js";
-import { notify, pick, state, update } from "../core/state.js";
+import { derived, notify, pick, pickedNode, state, update } from "../core/state.js";
 import { actions, faults, get, isImmediate, isTabled, nodes, observations, statesOf } from "../core/study.js";
 import { now, shareOf, span, stops, timeAt, timesOf } from "../core/times.js";
-import { asFields, asText, derived, fields, put } from "../core/tree.js";
+import { asFields, asText, fields, put } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
+import { long } from "./long.js";
 import { glyphIcon } from "./marks.js";
 import { button, div, hue, icon, memo, menu, switcher, track, typed } from "./parts.js";
 
 /** Marks closer than this share of the span are drawn as one. */
-const GRAIN = 1 / 1000;
+const GRAIN = 1 / 300;
+/** In pixels, as the styles have them. */
+const [RULER, LANE] = [40, 28];
 
 /** @typedef {{kind: "evidence" | "actions", index: number, shape: string, start: number, end: number | null,
  *   words: string, colour: string, faulty: boolean, twins: number[]}} Mark `twins` are the entries at the very same times. */
@@ -20,13 +23,19 @@ const GRAIN = 1 / 1000;
 /** @param {number} share */
 const percent = (share) => `${100 * clamp(share, 0, 1)}%`;
 
+/** The entries that have faults, as one text, which stays the same through faults elsewhere. */
+const faultyEntries = () =>
+  faults()
+    .flatMap(({ path }) => /^(?:evidence|actions)\[\d+\]/.exec(path) ?? [])
+    .join();
+
 /** The marks by lane; the actions' lane is null. */
 const lanes = derived(
-  () => [observations(), actions(), nodes(), faults()],
+  () => [observations(), actions(), nodes(), state.checked.states, faultyEntries()],
   () => {
     /** @type {Map<string | null, Mark[]>} */
     const all = new Map([...nodes().keys(), null].map((lane) => [lane, []]));
-    const faulty = new Set(faults().map(({ path }) => path.split(".")[0]));
+    const faulty = new Set(faultyEntries().split(","));
     for (const [index, seen] of observations().entries()) {
       const [node, [start, end = null]] = [asText(seen.get("node")), timesOf(seen)];
       const state = statesOf(node).indexOf(asText(seen.get("is") ?? seen.get("is_not") ?? seen.get("to")));
@@ -315,9 +324,10 @@ export class Timeline extends Component {
   shownNode = "";
 
   componentDidUpdate() {
-    if (this.shownNode !== state.followed)
-      document.querySelector(".lane-row.lit")?.scrollIntoView({ block: "nearest" });
+    if (this.shownNode === state.followed) return;
     this.shownNode = state.followed;
+    const [frame, top] = [document.querySelector(".lanes"), LANE * [...lanes().keys()].indexOf(state.followed)];
+    frame?.scrollTo(0, clamp(frame.scrollTop, top + LANE + RULER - frame.clientHeight, top));
   }
 
   /** @param {string | null} node @param {PointerEvent} press */
@@ -348,7 +358,7 @@ export class Timeline extends Component {
         node,
         marks,
         picked: index,
-        lit: picked?.kind === "node" && picked.name === node,
+        lit: pickedNode() === node,
         from,
         to,
         sweep,
@@ -362,7 +372,7 @@ export class Timeline extends Component {
       tools(),
       div(
         observations().length ? "lanes" : "lanes unmarked",
-        div("sheet", slider(), !isFolded() && nodes().size > 0 && [...lanes()].map(lane), cursor),
+        div("sheet", slider(), !isFolded() && nodes().size > 0 && long([...lanes()], lane, LANE), cursor),
       ),
     );
   }
