@@ -131,8 +131,7 @@ def promises():
 def promised(engine, source, evidence, query):
     if query == "`log_likelihood`" and evidence in UNCERTAIN:
         return False
-    meanings = {"yes": True, "no": False, "yes, with no evidence or actions": evidence == "None"}
-    meanings["yes, except under Jeffrey's rule"] = evidence not in UNCERTAIN
+    meanings = {"yes": True, "no": False, "yes, except under Jeffrey's rule": evidence not in UNCERTAIN}
     return all(meanings[promises()[row][engine]] for row in (source, evidence, query))
 
 

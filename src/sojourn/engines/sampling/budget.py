@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sojourn.model.expressions import Array
 
 MOST_WORK = 1e11
 """Jumps, about an hour's worth. Without a time limit, a question that needs more is refused once that is clear."""
+QUICK_WORK = 1e8
 MOST_GROWTH = 7.0
 NO_TIME = "the time limit ended before there were enough paths for an estimate; allow more time"
 
@@ -65,10 +66,29 @@ class Found(NamedTuple):
         value, error, size = numbers
         return cls(value, error, size, diagnostics)
 
+    def at(self, columns: Any) -> "Found":
+        return Found.of((part[columns] for part in self[:3]), self.diagnostics)
+
     def shortfall(self, tolerance: Tolerance) -> Array:
         """How many times the paths drawn so far each number needs."""
         with np.errstate(over="ignore"):
             return (self.error / tolerance.allowed(self.size)) ** 2
+
+
+class Slopes(NamedTuple):
+    """Derivatives by column and parameter, each times its parameter's size, so that they are in the answer's units."""
+
+    value: Array
+    error: Array
+    shortfall: float = 0.0
+
+    @classmethod
+    def judged(cls, value: Array, error: Array, sizes: Array, tolerance: Tolerance, work: float) -> "Slopes":
+        """A small one is held to the tolerance of a tenth of its answer's size; or, if that is slow, of all of it."""
+        allowed = (tolerance.allowed(np.maximum(abs(value), share * sizes[:, None])) for share in (0.1, 1.0))
+        with np.errstate(over="ignore"):
+            fine, rough = (float(((error / each) ** 2).max(initial=0.0)) for each in allowed)
+        return cls(value, error, fine if fine * work < QUICK_WORK else rough)
 
 
 def growth(shortfall: float) -> float:

@@ -14,7 +14,18 @@ import numpy as np
 
 from sojourn.engines.sampling import layout
 from sojourn.errors import ComputationError, Fault, Place
-from sojourn.model.expressions import ZERO, Apply, Array, Columns, Expression, InStates, Number, StateIndex, Values
+from sojourn.model.expressions import (
+    ZERO,
+    Apply,
+    Array,
+    Columns,
+    Expression,
+    InStates,
+    Number,
+    Parameters,
+    StateIndex,
+    Values,
+)
 from sojourn.model.nodes import Model, Node, Rule
 from sojourn.model.rules import ROUNDING, SUM_TOLERANCE
 
@@ -61,6 +72,14 @@ class Link(NamedTuple):
     shifts: int
 
 
+class Grid(NamedTuple):
+    """What a cell's rows were computed from."""
+
+    simpler: dict[Expression, Expression]
+    columns: Columns
+    parameters: Parameters
+
+
 class Circuit:
     """The nodes are the first cells, in the model's order. Every cell is in state 0 at first, but for the gates."""
 
@@ -79,6 +98,7 @@ class Circuit:
         """The table of each node, and of each start, with an axis for each input."""
         self.firsts: dict[int, int] = {}
         """Where those rows begin in the table."""
+        self.grids: dict[int, Grid] = {}
         self.counted: dict[int, list[Array]] = {}
         """For each counter, the states in which each of its inputs counts."""
         self._derived: dict[Any, str] = {}
@@ -195,6 +215,7 @@ class Circuit:
             rows[..., position] = part
         self.rows[cell], self.indices[cell], stride = rows, self.table.add(rows), count * len(parts)
         start = self.firsts[cell] = self.indices[cell]
+        self.grids[cell] = Grid(simpler, columns, parameters)
         for name, size in moving:
             self.link(self.number[name], cell, stride := stride // size)
         if self.kinds[cell] == layout.GATE:
@@ -256,6 +277,19 @@ class Circuit:
             self.inputs[cell] = tuple(self.number[condition.node] for condition in conditions)
             self.indices[cell] = self.table.add(np.arange(len(conditions) + 1)) + self.states[cell]
         return self._derived[conditions]
+
+    def rows_in(self, table: Array, cell: int) -> Array:
+        """A view of the cell's rows in a copy of the table."""
+        return table[self.firsts[cell] :][: self.rows[cell].size].reshape(self.rows[cell].shape)
+
+    def indices_at(self, states: Sequence[int]) -> Array:
+        """Each cell's row, given the states of the nodes and the epoch. A gate's links precede those that leave it."""
+        table, ints, indices = self.table.joined(), self.ints.joined(), np.array(self.indices)
+        for source, reader, shifts in self.links:
+            if source < len(states) or self.kinds[source] == layout.GATE:
+                state = states[source] if source < len(states) else int(table[indices[source]])
+                indices[reader] += ints[shifts + state] - ints[shifts + self.states[source]]
+        return indices
 
     def behind(self, cells: Iterable[int]) -> set[int]:
         """These cells, with all that the gates among them come down to."""

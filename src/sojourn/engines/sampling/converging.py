@@ -125,9 +125,7 @@ def _found(tally: Tally, setting: Setting, measures: Sequence[Measure], bounds: 
         return Found(np.zeros(bounds[-1]), np.full(bounds[-1], np.inf), np.ones(bounds[-1]), {})
     value, error = (part[skip:] for part in tally.estimate(setting.stated))
     size, constant = tally.sizes[skip:].copy(), (tally.lowest == tally.highest)[skip:]
-    # A spread that rests on a few paths is itself uncertain, by about what two more such paths would add.
-    extent = np.subtract(tally.highest, tally.lowest, out=np.zeros(tally.sizes.size), where=tally.highest < np.inf)
-    error = np.hypot(error, 2 * extent[skip:] / tally.effective)
+    error = np.hypot(error, tally.leeway[skip:])
     for measure, first, end in zip(measures, bounds, bounds[1:], strict=False):
         own, scale = slice(first, end), 1.0
         if isinstance(measure, LogLikelihood):

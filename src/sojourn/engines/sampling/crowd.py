@@ -1,6 +1,9 @@
 """Many paths under way at once, and the faults that stop them."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -17,10 +20,15 @@ from sojourn.model.nodes import Model, Node, Rule
 
 JUMPS_PER_CALL = 2e6
 MAX_JUMPS_PER_PATH = 1e8
+_BY_PATH = "nows", "trees", "paths", "out"
 
 
 class Fault(Exception):
     """A path met rules that are at fault. Its arguments are the kind, the nodes' states and the epoch."""
+
+
+class Astray(Exception):
+    """Cycles cannot give the answer, as when one does not come home."""
 
 
 class OutOfTime(Exception):
@@ -45,16 +53,18 @@ class Crowd:
         first = walk(
             self.machine, self.scratch, self.nows, self.trees, self.paths, self.out, stop, first, JUMPS_PER_CALL
         )
-        if first < self.paths.size:
-            path, now = self.paths[first], self.nows[first % len(self.nows)]
-            if path["fault"]:
-                raise Fault(int(path["fault"]), now["state"][: self.machine.nodes + 1].tolist())
-            if path["work"] > MAX_JUMPS_PER_PATH:
-                raise ComputationError(
-                    f"one path took over {MAX_JUMPS_PER_PATH:,.0f} jumps and reached only time {path['time']:.3g}. "
-                    "Ask about a shorter time, or for 'reach' over a finite window"
-                )
+        self.check(first)
+        if first < self.paths.size and (path := self.paths[first])["work"] > MAX_JUMPS_PER_PATH:
+            raise ComputationError(
+                f"one path took over {MAX_JUMPS_PER_PATH:,.0f} jumps and reached only time {path['time']:.3g}. "
+                "Ask about a shorter time, or for 'reach' over a finite window"
+            )
         return first
+
+    def check(self, index: int) -> None:
+        """Raise the fault of the path at which a kernel stopped, if it has one."""
+        if index < self.paths.size and (fault := int(self.paths["fault"][index])):
+            raise Fault(fault, self.nows[index % len(self.nows), : self.machine.nodes + 1]["state"].tolist())
 
     def walk(self, stop: int | None = None, deadline: float = np.inf) -> None:
         first = 0
@@ -63,9 +73,16 @@ class Crowd:
                 raise OutOfTime
             first = self.step(first, stop)
 
+    def copied(self, index: int) -> "Crowd":
+        """One of the kept paths, by itself."""
+        other = copy(self)
+        for name in _BY_PATH:
+            setattr(other, name, getattr(self, name)[[index]])
+        return other
+
     def take(self, chosen: Array) -> None:
         """Replace the paths by copies of these."""
-        for name in ("nows", "trees", "paths", "out"):
+        for name in _BY_PATH:
             array = getattr(self, name)
             rows = array.view(np.uint8).reshape(len(array), -1) if array.dtype.names else array
             rows[:] = rows[chosen]
@@ -78,10 +95,20 @@ def load_kernel() -> None:
     Crowd(program, 1, Scratch.of(program.machine, np.random.SeedSequence(0))).walk()
 
 
-def explained(fault: Fault, setting: Setting) -> Exception:
+@contextmanager
+def explaining(setting: Setting) -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        raise _explained(fault, setting) from None
+
+
+def _explained(fault: Fault, setting: Setting) -> Exception:
     """The error that the rules themselves give in the state where a path stopped."""
     kind, (*states, epoch) = fault.args
     model, parameters = setting.model, setting.circuit.epochs[epoch]
+    if kind == layout.ASTRAY:
+        return Astray()
     if kind == layout.RESTLESS:
         node = next(node for node in model.nodes.values() if node.instant_moves)
         return InputError.at(node.place, "instant moves go on for ever; change them so that they settle")

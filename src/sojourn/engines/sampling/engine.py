@@ -14,14 +14,24 @@ from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Structure
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.engines.sampling import horizons
-from sojourn.engines.sampling.budget import Budget, Found
+from sojourn.engines.sampling.budget import Budget, Found, Slopes
 from sojourn.engines.sampling.converging import Judge, Unmet
+from sojourn.engines.sampling.readings import is_endless
 from sojourn.engines.sampling.setting import Setting
 from sojourn.errors import ComputationError, Fault, InputError
 from sojourn.evidence.actions import restricted
 from sojourn.markov.numbers import Estimate
 from sojourn.model.expressions import Array, Values
-from sojourn.queries.questions import AtTimes, Isolated, LogLikelihood, MeanWait, Measure, Query, WaitQuantiles
+from sojourn.queries.questions import (
+    AtTimes,
+    InfiniteAnswer,
+    Isolated,
+    LogLikelihood,
+    MeanWait,
+    Measure,
+    Query,
+    WaitQuantiles,
+)
 
 
 class Piece(NamedTuple):
@@ -33,7 +43,7 @@ class Piece(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        return not isinstance(self.measure, WaitQuantiles | MeanWait) and self.measure.points.max() < math.inf
+        return not isinstance(self.measure, WaitQuantiles | MeanWait) and not is_endless(self.measure)
 
 
 class SamplingEngine:
@@ -56,9 +66,17 @@ class SamplingEngine:
 
     def obstacle(self, query: Query) -> str:
         """Why this engine cannot answer, if it cannot."""
-        return f"the {self.name} engine gives no derivatives; use the exact engine" if query.sensitivity else ""
+        raise NotImplementedError
 
-    def gradient(self, query: Query, found: Found, budget: Budget) -> dict[str, Estimate]:
+    def alone(self, setting: Setting, budget: Budget, measure: Measure) -> Found:
+        """Any one measure, with a last time or without."""
+        run = partial(self.run, setting, budget)
+        if isinstance(measure, WaitQuantiles):
+            return horizons.quantiles(run, setting, measure, budget)
+        return horizons.endless(run, setting, measure, budget) if is_endless(measure) else run([measure])[0]
+
+    def slopes(self, setting: Setting, budget: Budget, measure: Measure, found: Found) -> Slopes:
+        """By the parameters that the setting varies, for an engine that sees no obstacle to that."""
         raise NotImplementedError
 
     def expect(self, queries: Sequence[Query]) -> None:
@@ -79,7 +97,11 @@ class SamplingEngine:
                 (np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)),
                 parts[-1].diagnostics,
             )
-            gradient = self.gradient(query, found, budget) if query.sensitivity else None
+            slopes = [
+                self._slopes(*pair, query, budget)
+                for pair in zip(self.pieces(query), parts, strict=True)
+                if query.sensitivity
+            ]
         except ComputationError as error:
             self._fail(query, error)
         finally:
@@ -87,13 +109,27 @@ class SamplingEngine:
                 self._found.pop(piece, None)
             self._expected.pop(query, None)
         caveat = ""
-        if (found.shortfall(budget.tolerance) > 1).any():
+        if (found.shortfall(budget.tolerance) > 1).any() or any(part.shortfall > 1 for part in slopes):
             caveat = "stopped at the time limit, before meeting the tolerance"
         points, order = np.unique(measure.points, return_inverse=True)
         if isinstance(measure, Isolated):
             found = self._isolated(measure, points, found)
-        value, error_ = (part.reshape(points.size, -1)[order.reshape(measure.points.shape)] for part in found[:2])
-        return Reply(value, error_, self.name, gradient, caveat, found.diagnostics)
+
+        def shaped(*parts: Array) -> Estimate:
+            return Estimate(*(part.reshape(points.size, -1)[order.reshape(measure.points.shape)] for part in parts))
+
+        rows = np.concatenate([part[:2] for part in slopes], axis=1).transpose(2, 0, 1) if slopes else ()
+        gradient = {name: shaped(*row) for name, row in zip(query.sensitivity, rows, strict=True)}
+        value, error_ = shaped(*found[:2])[:2]
+        return Reply(value, error_, self.name, gradient or None, caveat, found.diagnostics)
+
+    def _slopes(self, piece: Piece, found: Found, query: Query, budget: Budget) -> Slopes:
+        """In each parameter's own units."""
+        if np.isinf(found.value).any():
+            raise InfiniteAnswer("the answer is infinite, so it has no derivatives")
+        setting = self.setting(self._nodes(piece), piece.parameters, piece.cut).varying(query.sensitivity)
+        value, error, shortfall = self.slopes(setting, budget, piece.measure, found)
+        return Slopes(value / setting.scales, error / setting.scales, shortfall)
 
     def _check_apart(self, query: Query) -> None:
         """Evidence that does not bear on the query must still be possible."""
@@ -145,13 +181,7 @@ class SamplingEngine:
         if piece in self._found:
             return self._found[piece]
         if not piece.is_plain:
-            setting = self.setting(self._nodes(piece), piece.parameters, piece.cut)
-            run = partial(self.run, setting, budget)
-            if isinstance(piece.measure, WaitQuantiles):
-                return horizons.quantiles(run, setting, piece.measure, budget)
-            if isinstance(piece.measure, MeanWait):
-                return run([piece.measure])[0]
-            return horizons.endless(run, setting, piece.measure, budget)
+            return self.alone(self.setting(self._nodes(piece), piece.parameters, piece.cut), budget, piece.measure)
         owners = {piece: query}
         for other in (query, *self._expected):
             for each in () if self.obstacle(other) else self.pieces(other):

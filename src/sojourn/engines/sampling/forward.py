@@ -9,7 +9,7 @@ import numpy as np
 
 from sojourn import memory, parallel, progress
 from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.crowd import Crowd, Fault, explained
+from sojourn.engines.sampling.crowd import Crowd, explaining
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import READING, Assembler, Op, Program
 from sojourn.engines.sampling.setting import Setting
@@ -56,13 +56,11 @@ def recorded(
         firsts = range(done, end, size)
         pieces = zip(firsts, np.diff([*firsts, end]).tolist(), seed.spawn(len(firsts)), strict=True)
         chunk = partial(_chunk, program, max(int(1.1 * each * size), EVENTS_PER_CHUNK), memory.allowance())
-        try:
+        with explaining(setting):
             for part in parallel.mapped(chunk, list(pieces), executor):
                 parts.append(part)
                 done, entries = done + len(part.starts), entries + part.events.size
                 progress.report("Drawing paths", done, count)
-        except Fault as fault:
-            raise explained(fault, setting) from None
     return joined(parts)
 
 

@@ -14,17 +14,17 @@ from sojourn.engines.sampling.blocks import Blocker
 from sojourn.engines.sampling.budget import NO_TIME, Budget, Found
 from sojourn.engines.sampling.chains import Sweeper, advanced, started
 from sojourn.engines.sampling.converging import Judge, converged
-from sojourn.engines.sampling.crowd import Fault, OutOfTime, explained, load_kernel
+from sojourn.engines.sampling.crowd import OutOfTime, explaining, load_kernel
 from sojourn.engines.sampling.engine import SamplingEngine
 from sojourn.engines.sampling.fitting import fitted_weights
 from sojourn.engines.sampling.layout import Chain, Schedule
 from sojourn.engines.sampling.program import Assembler
-from sojourn.engines.sampling.readings import counts_jumps, read
+from sojourn.engines.sampling.readings import is_rate_of_jumps, read
 from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.engines.sampling.tally import Tally
 from sojourn.errors import ComputationError
 from sojourn.model.expressions import Array
-from sojourn.queries.questions import LogLikelihood, Mean, Measure, Query
+from sojourn.queries.questions import LogLikelihood, Measure, Query
 
 CHAINS = 64
 FIRST_SWEEPS, FEWEST_SWEEPS = 16, 64
@@ -47,11 +47,11 @@ class GibbsEngine(SamplingEngine):
         measure = query.measure
         if isinstance(measure, LogLikelihood):
             return "the gibbs engine gives no log_likelihood; use engine: simulation"
-        if isinstance(measure, Mean) and counts_jumps(measure) and measure.times.min() < math.inf:
+        if is_rate_of_jumps(measure) and measure.points.min() < math.inf:
             return "the gibbs engine gives a reward with amounts only over a window; use engine: simulation"
         if self._restless and (found := self.bearing_on(measure.nodes) & self._restless):
             return f"the gibbs engine cannot take the instant moves of {min(found)}; use engine: simulation"
-        return super().obstacle(query)
+        return "the gibbs engine gives no derivatives; use engine: simulation" if query.sensitivity else ""
 
     def run(
         self, setting: Setting, budget: Budget, measures: Sequence[Measure], judge: Judge | None = None
@@ -155,11 +155,10 @@ class Chains:
         work = partial(advanced, replace(self.sweeper, plan=plan, deadline=self.budget.deadline), count, self._sweeps)
         pieces, results = zip(self.chains, self.budget.seeds(len(self.chains)), strict=True), []
         try:
-            for result in parallel.mapped(work, pieces, self.budget.executor):
-                results.append(result)
-                self.budget.report(count)
-        except Fault as fault:
-            raise explained(fault, self.setting) from None
+            with explaining(self.setting):
+                for result in parallel.mapped(work, pieces, self.budget.executor):
+                    results.append(result)
+                    self.budget.report(count)
         except OutOfTime:
             return False
         self.chains, tallies = map(list, zip(*results, strict=True))

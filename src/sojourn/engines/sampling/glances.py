@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.crowd import Crowd, Fault, explained
+from sojourn.engines.sampling.crowd import Crowd, explaining
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import READING, Assembler, Op
 from sojourn.engines.sampling.setting import Setting
@@ -18,7 +18,7 @@ EVEN_SPAN = 200.0
 
 def glances(setting: Setting, times: Array, count: int, even: bool = False) -> Array:
     """States by path, time and node. With `even`, every rate that is not 0 is 1."""
-    prior = replace(setting, observations=())
+    prior = replace(setting, observations=(), varied=())
     assembler, nodes = Assembler(prior), len(setting.model.nodes)
     for time in times:
         assembler.add(READING, Op(time, layout.READ_NODES, column=assembler.new_columns(nodes)))
@@ -27,16 +27,13 @@ def glances(setting: Setting, times: Array, count: int, even: bool = False) -> A
     if even:
         table = program.machine.table.copy()
         for node in prior.circuit.redraws:
-            rows = prior.circuit.rows[node]
-            own = table[prior.circuit.firsts[node] :][: rows.size].reshape(rows.shape)
-            own[..., 1:-1] = rows[..., 1:-1] > 0
+            own = prior.circuit.rows_in(table, node)
+            own[..., 1:-1] = own[..., 1:-1] > 0
             own[..., 0] = own[..., 1:-1].sum(axis=-1)
         program = replace(program, machine=program.machine._replace(table=table, truth=table))
     crowd = Crowd(program, count, Scratch.of(program.machine, np.random.SeedSequence(0)))
-    try:
+    with explaining(prior):
         crowd.walk()
-    except Fault as fault:
-        raise explained(fault, prior) from None
     return crowd.out.reshape(count, times.size, nodes).astype(int)
 
 

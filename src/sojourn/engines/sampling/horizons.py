@@ -47,7 +47,7 @@ def endless(run: Run, setting: Setting, measure: Measure, budget: Budget) -> Fou
         else:
             assert isinstance(measure, Total | Reach)
             both = run([replace(measure, times=origin + length * np.array([1.0, 4.0]))], None)[0]
-            early, late = (Found.of((part[[i]] for part in both[:3]), both.diagnostics) for i in (0, 1))
+            early, late = both.at([0]), both.at([1])
         gap, noise = abs(late.value - early.value), np.hypot(early.error, late.error)
         if (gap <= (AGREEMENT + math.log10(gap.size)) * noise).all() and not is_passing(
             setting, origin, 2 * length, 4 * length

@@ -33,23 +33,30 @@ changes rates and nothing else."""
 LINK = _record("reader kind shifts")
 """The reader's index holds `ints[shifts + state]` for the state of the cell that the link leaves."""
 
-NOW = _record("state index before rule dirty due", "value since total first")
+NOW = _record("state index before rule dirty due scored", "value since total first")
 """A cell on one path. `before` is -1 unless the jump under way has moved it. `rule` is where the table of the evidence
-in force begins (for a guide, that of its phase), or -1. The real fields are a meter's."""
+in force begins (for a guide, that of its phase), or -1. The real fields are a meter's.
 
-PATH = _record("op aim_op atom waiting moved dirty fault", "time log_weight aim sign work")
-"""`aim` is the time at which the path is to meet a rare goal. `waiting` counts the reasons to go on jumping."""
+A parameter's score is the derivative of the log probability of the path so far. It is a plain cell's `total` plus its
+`value` times the time walked. `scored` is the row of a delayed node that these include."""
+
+SLOPE = _record("cell", "value")
+"""For an exit rate, its derivative by that cell's parameter. For any other entry of a table, that of its log."""
+
+PATH = _record("op aim_op atom waiting moved dirty fault", "time walked log_weight aim sign work")
+"""`aim` is the time at which the path is to meet a rare goal. `waiting` counts the reasons to go on jumping; with
+none left, `time` goes on and `walked` does not."""
 
 OP = _record("kind cell first last column", "time")
 EVENT = _record("path node state", "time")
 
 BEGIN, DRAW, WEIGH, RULE, FORCE, ACT, SETTLE, COMMIT, RELEASE, AIM = range(10)
-RESET, READ_VALUE, READ_STATE, READ_TOTAL, READ_REACHED, READ_WAIT, READ_WEIGHT, READ_NODES = range(10, 18)
+RESET, READ_VALUE, READ_STATE, READ_TOTAL, READ_REACHED, READ_WAIT, READ_SCORES, READ_NODES = range(10, 18)
 
 LEVEL, ENTRY = -1, -2
 """What a meter gains at an aim: its value, or 1 on first holding. Otherwise it pays for the jumps of a node."""
 
-UNDEFINED, RESTLESS, FULL, CRAMPED = range(1, 5)
+UNDEFINED, RESTLESS, FULL, CRAMPED, ASTRAY = range(1, 6)
 """Faults."""
 
 
@@ -61,7 +68,10 @@ class Machine(NamedTuple):
     ints: Array
     table: Array
     truth: Array
-    """The table that paths are weighted for, where that is not the one that they are drawn from."""
+    """The probabilities that paths are weighted for, where those are not the ones that nodes are drawn by."""
+    slopes: Array
+    first_slopes: Array
+    """Where those of each entry of the table begin, if there are any."""
     factors: Array
     ops: Array
     aims: Array
@@ -94,6 +104,50 @@ def forks(nodes: int) -> int:
 
 def tree_size(machine: Machine) -> int:
     return machine.inner + machine.nodes + 8
+
+
+ENDS, LEVELS, AMOUNTS = range(3)
+"""The marks that a cycle leaves at an age: its end, a change in what accrues, and what it gains at once."""
+AGES, AGEING = 2800, 0.022
+"""How many ages there are, and the log of each gap over the one before. A cycle that never gets home ends at the last,
+which is infinite."""
+
+LESSON = _record("made offered", "share")
+"""A jump that was made, another that the leaning might as well have made, and how likely the leaning was the cause."""
+
+
+class Cycling(NamedTuple):
+    """How to walk cycles, each of which ends on coming `home`, at the `horizon`, or with a `passage` at the goal."""
+
+    home: Array
+    meters: Array
+    level: float
+    """What the meters read at home."""
+    passage: bool
+    horizon: float
+    ages: Array
+    """But for the infinite one."""
+    from_home: bool
+    """Otherwise each path makes one cycle, from where it is."""
+    most_leaning: float
+    """Jumps."""
+    scores: int
+    """The first cell that holds one."""
+
+
+class Ledger(NamedTuple):
+    """Weighted sums over cycles."""
+
+    marks: Array
+    """By kind and age."""
+    sums: Array
+    """Of the sizes of the gains, of their squares, of the weights and of their squares."""
+    longest: Array
+    lessons: Array
+    """By entry of the table, the gains of the cycles that made it, and of those that were offered it; or empty."""
+    influence: Array
+    """Of each mark on the answer, if there are slopes."""
+    slopes: Array
 
 
 BLOCK = _record("members blanket children watched starts ops end size simple")

@@ -10,8 +10,8 @@ from sojourn.engines.sampling.compiling import called, inlined
 from sojourn.engines.sampling.layout import DELAYED, DRAWN, GATE, GUIDE, METER, RESTLESS, UNDEFINED, Machine, Scratch
 from sojourn.model.expressions import Array
 
-PLAINLY, AT_START, IN_A_JUMP = range(3)
-"""How a node is drawn. Only in a jump does the evidence ban moves."""
+PLAINLY, AT_START, IN_A_JUMP, IN_A_TRIAL = range(4)
+"""How a node is drawn. Only in a jump does the evidence ban moves. A trial is a jump that will be undone."""
 MAX_INSTANT_MOVES = 100_000
 LEAST_LEAN = 0.05
 """A guide only approximates, so it may make an outcome at most this much less likely."""
@@ -75,6 +75,15 @@ def put(m: Machine, s: Scratch, now: Array, path: Any, cell: Any, state: Any) ->
 
 
 @inlined
+def score(m: Machine, now: Array, entry: Any, at_once: float, per_time: float) -> None:
+    if m.slopes.size:
+        for k in range(m.first_slopes[entry], m.first_slopes[entry + 1]):
+            slope = m.slopes[k]
+            now[slope.cell].total += at_once * slope.value
+            now[slope.cell].value += per_time * slope.value
+
+
+@inlined
 def remembered(m: Machine, now: Array, node: Any, source: Any, target: Any) -> Any:
     """What the node's memory becomes after this move under the evidence in force, or -1 if the move is banned."""
     cell = m.cells[node]
@@ -112,7 +121,7 @@ def _lean(m: Machine, now: Array, guide: Any, step: Any, how: Any) -> float:
 @inlined
 def _chance(m: Machine, now: Array, node: Any, row: Any, state: Any, how: Any) -> float:
     cell, own = m.cells[node], now[node].state
-    if how == IN_A_JUMP and now[node].rule >= 0 and cell.direct and remembered(m, now, node, own, state) < 0:
+    if how >= IN_A_JUMP and now[node].rule >= 0 and cell.direct and remembered(m, now, node, own, state) < 0:
         return 0.0
     lean = _lean(m, now, cell.guide, (state - own) * cell.stride, how)
     return m.table[row + state] * lean * _lean(m, now, cell.aim, (state - own) * cell.aim_stride, how)
@@ -131,6 +140,7 @@ def draw(m: Machine, s: Scratch, now: Array, path: Any, node: Any, source: Any, 
         path.fault = UNDEFINED if math.isnan(total) else path.fault
         return 0.0
     put(m, s, now, path, node, chosen)
+    score(m, now, row + chosen, 0.0 if how == IN_A_TRIAL else 1.0, 0.0)
     return m.truth[row + chosen] * total / share
 
 
@@ -260,12 +270,16 @@ def commit(m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: 
         k += 1
         if cell.kind == DELAYED:
             rate = m.table[here.index]
+            if m.slopes.size:
+                score(m, now, here.scored, -path.walked, 1.0)
+                score(m, now, here.index, path.walked, -1.0)
+                here.scored = here.index
             if m.steered:
                 if here.rule >= 0 or cell.guide >= 0 or cell.aim >= 0:
                     rate = 0.0
                     for target in range(cell.size):
                         rate += proposed(m, now, index, target)
-                excess[m.inner + index] = rate - m.truth[here.index]
+                excess[m.inner + index] = rate - m.table[here.index]
             rates[m.inner + index] = rate
         elif cell.kind == METER:
             if cell.direct:
@@ -311,8 +325,9 @@ def read(m: Machine, now: Array, path: Any, op: Any, out: Array) -> None:
         out[op.column] = meter.first < math.inf
     elif kind == layout.READ_WAIT:
         out[op.column] = meter.first
-    elif kind == layout.READ_WEIGHT:
-        out[op.column] = path.log_weight
+    elif kind == layout.READ_SCORES:
+        for cell in range(op.first, op.last):
+            out[op.column + cell - op.first] = now[cell].total + now[cell].value * path.walked
     else:
         for node in range(m.nodes):
             out[op.column + node] = now[node].state

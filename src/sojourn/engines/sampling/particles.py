@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from sojourn import parallel
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.budget import NO_TIME, Budget
-from sojourn.engines.sampling.crowd import Crowd, Fault, OutOfTime, explained
+from sojourn.engines.sampling.crowd import Crowd, OutOfTime, explaining
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import Program
 from sojourn.engines.sampling.setting import Setting
@@ -105,14 +106,10 @@ class Particles:
 
     def _drawn(self, chunks: int, each: int) -> list[Tally]:
         parts, work = [], partial(_chunk, self.job, each, self.budget.deadline)
-        try:
+        with suppress(OutOfTime), explaining(self.setting):
             for part in parallel.mapped(work, self.budget.seeds(chunks), self.budget.executor):
                 parts.append(part)
                 self.budget.report(part.paths)
-        except Fault as fault:
-            raise explained(fault, self.setting) from None
-        except OutOfTime:
-            pass
         return parts
 
 

@@ -1,86 +1,69 @@
-"""Long-run derivatives from sample paths, by perturbation realization.
+"""Long-run derivatives where paths have no home, by perturbation realization.
 
 The derivative of a long-run mean is pi dQ g. Along one path, the time spent in each state gives pi, and what accrues
 in the window after each visit gives the potentials g (Sturlaugson 2013, equations 5.3 and 5.4). Here the sum over the
-states is taken along the path itself, so no state is listed: dQ weights each slice of time by the derivative of its log
-probability, and that is multiplied by what accrues in the window after it. Separate paths give the standard error.
+states is taken along the path itself, so no state is listed: dQ weights each slice of time by its score, and that is
+multiplied by what accrues in the window after it. The score before the first slice adds the effect on which closed
+class the path ends up in.
 """
 
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.budget import Budget, Found, growth
+from sojourn.engines.sampling.budget import Found, Slopes
 from sojourn.engines.sampling.horizons import AGREEMENT, LENGTHENINGS, SETTLING, paces
-from sojourn.engines.sampling.particles import Job, Particles
-from sojourn.engines.sampling.program import READING, Assembler, Op, Program
-from sojourn.engines.sampling.readings import read
-from sojourn.engines.sampling.setting import Setting
+from sojourn.engines.sampling.importance import Steering
+from sojourn.engines.sampling.particles import Job
+from sojourn.engines.sampling.readings import read, terms_of
+from sojourn.engines.sampling.scores import covariances, products, refined
+from sojourn.engines.sampling.tally import Tally
 from sojourn.errors import ComputationError
-from sojourn.model.derivatives import derivative
 from sojourn.model.expressions import Array
-from sojourn.model.nodes import RewardTerm
-from sojourn.queries.questions import Total
+from sojourn.queries.questions import Measure, Total
 
 WINDOW, SLICES = 8, 256
 """Slices in the window of a potential, and in a path."""
-NUDGE = 1e-7
-LEAST_ELASTICITY = 0.1
-"""A derivative smaller than this elasticity is held to the tolerance as if it had that size."""
 
 
-def slope(setting: Setting, terms: tuple[RewardTerm, ...], mean: Found, name: str, budget: Budget) -> Found:
-    """The window is lengthened until its second half adds nothing."""
-    scale, slowest = abs(setting.parameters[name]) or 1.0, paces(setting)[0]
-    nudged = replace(setting, parameters=setting.parameters.replacing({name: setting.parameters[name] + NUDGE * scale}))
-    explicit = tuple(replace(term, value=derivative(term.value, name)) for term in terms)
-    for step in SETTLING / 4 / slowest / WINDOW * 3.0 ** np.arange(LENGTHENINGS + 1):
-        times = SETTLING / slowest + step * np.arange(SLICES + 1)
-        program, truth = (_program(each, terms, explicit, times) for each in (setting, nudged))
-        table = program.machine.table
-        if ((table == 0) != (truth.machine.table == 0))[: setting.circuit.table.size].any():
-            raise ComputationError(
-                f"{name} is {setting.parameters[name]:g}, where a move that it governs never happens, so no sample "
-                "path can tell its effect; use the exact engine, or give it a small positive value"
-            )
-        program = replace(program, machine=program.machine._replace(truth=truth.machine.table, steered=True))
-        job = Job(program, digest=partial(_realized, step, float(mean.value[0]), NUDGE * scale))
-        sampler = Particles(setting, job, budget)
-        while True:
-            (value, tail), (error, noise) = sampler.tally.estimate(np.zeros(0))
-            size = max(abs(value), LEAST_ELASTICITY * mean.size[0] / scale)
-            found = Found.of(np.array([[value], [error], [size]]), {})
-            if abs(tail) > AGREEMENT * noise and abs(tail) > 0.03 * size:
-                break
-            if (shortfall := found.shortfall(budget.tolerance)[0]) <= 1 or budget.is_spent:
-                return found
-            if budget.forbids(shortfall * sampler.tally.work):
-                raise ComputationError(
-                    f"the derivative for {name} is {value:.3g} with a standard error of {error:.2g}, and to meet the "
-                    "tolerance would take hours. Loosen 'tolerance', give a time limit, or use the exact engine"
-                )
-            sampler.extend(growth(shortfall))
-    raise ComputationError(f"the effect of {name} outlasts every window tried; use the exact engine")
+class _Outlasted(Exception):
+    """The second half of the window adds something."""
 
 
-def _program(
-    setting: Setting, terms: tuple[RewardTerm, ...], explicit: tuple[RewardTerm, ...], times: Array
-) -> Program:
-    assembler = Assembler(setting)
-    for time in times:
-        assembler.add(READING, Op(time, layout.READ_WEIGHT, column=assembler.new_columns(1)))
-    read(assembler, Total(times[0], times, terms))
-    read(assembler, Total(times[0], times[-1:], explicit))
-    return assembler.program()
+def by_potentials(steering: Steering, goal: Measure, mean: Found) -> Slopes:
+    setting, slowest = steering.setting, paces(steering.setting)[0]
+    count = len(setting.varied)
+
+    def estimator(tally: Tally) -> tuple[Array, Array]:
+        value, error = covariances((1, 1, count), tally)
+        tail, noise = tally.pooled(tally.means[:, -count:])
+        allowed = np.maximum((AGREEMENT + np.log10(count)) * noise, 0.03 * np.maximum(abs(value), 0.1 * mean.size))
+        if (abs(tail) > allowed).any():
+            raise _Outlasted
+        return value, error
+
+    for stretch in 3.0 ** np.arange(LENGTHENINGS + 1):
+        step, assembler = stretch * SETTLING / 4 / slowest / WINDOW, steering.assembler()
+        times = setting.moments[-1].time + stretch * SETTLING / slowest + step * np.arange(SLICES + 1)
+        read(assembler, Total(times[0], times, tuple(terms_of(goal))))
+        for time in times[:-WINDOW]:
+            assembler.read_scores(time)
+        digest = partial(_realized, step, float(mean.value[0]))
+        with suppress(_Outlasted):
+            return refined(steering.particles(assembler, partial(Job, digest=digest)), estimator, mean.size)
+    raise ComputationError("the effect of a parameter outlasts every window tried; ask about a finite time")
 
 
-def _realized(step: float, mean: float, nudge: float, out: Array) -> Array:
-    """Each path's estimate, and the part of it that comes from the second half of the window."""
+def _realized(step: float, mean: float, out: Array) -> Array:
+    """The columns that `covariances` reads, and then the part that comes from the second half of each window."""
     count = SLICES - WINDOW
-    scores = np.diff(out[:, : count + 1]) / nudge
-    accrued = out[:, SLICES + 1 : -1] - mean * step * np.arange(SLICES + 1)
-    ends, middles = accrued[:, WINDOW:SLICES], accrued[:, WINDOW // 2 :][:, :count]
-    whole, tail = ((scores * (ends - start)).mean(axis=1) / step for start in (accrued[:, :count], middles))
-    return np.column_stack([whole + out[:, -1] / (SLICES * step), tail])
+    accrued = out[:, : SLICES + 1] - mean * step * np.arange(SLICES + 1)
+    scores = out[:, SLICES + 1 :].reshape(len(out), count + 1, -1)
+    ends, slices = accrued[:, WINDOW:SLICES], np.diff(scores, axis=1) / (count * step)
+    starts = accrued[:, :count], accrued[:, WINDOW // 2 :][:, :count]
+    whole, tail = (np.einsum("ps,psn->pn", ends - start, slices) for start in starts)
+    average = (accrued[:, -1] - accrued[:, WINDOW]) / (count * step)
+    columns = products(average[:, None, None], scores[:, :1])
+    columns[:, -whole.shape[1] :] += whole
+    return np.hstack([columns, tail])

@@ -64,6 +64,14 @@ class Assembler:
                 self.add(EVENTS, self._op(time, step, fitted or {}))
             self.add(COMMITTING, Op(time, layout.COMMIT))
         self.uncertain = self.columns
+        first = len(self.circuit.kinds)
+        self.scores = first, first + len(setting.varied)
+        """The cells that hold them."""
+        for _ in setting.varied:
+            self.circuit.cell(layout.PLAIN, 1)
+
+    def read_scores(self, time: float) -> None:
+        self.add(READING, Op(time, layout.READ_SCORES, 0, *self.scores, self.new_columns(len(self.setting.varied))))
 
     def add(self, order: int, op: Op) -> None:
         self.ops.append((order, op))
@@ -120,13 +128,17 @@ class Assembler:
         blank = np.zeros(cells.size, layout.NOW)
         blank["state"], blank["index"] = circuit.states, circuit.indices
         blank["before"] = blank["rule"] = blank["first"] = -1
-        table = circuit.table.joined()
+        table, (slopes, first_slopes) = circuit.table.joined(), self.setting.slopes
+        slopes = slopes.copy()
+        slopes["cell"] += self.scores[0]
         machine = Machine(
             cells,
             links,
             self.ints.joined(),
             table,
             table,
+            slopes,
+            first_slopes,
             self.factors.joined(),
             np.array([tuple(op) for op in (*opening, *ops)], layout.OP),
             np.array([tuple(op) for op in sorted(self.aims, key=lambda op: op.time)], layout.OP),
@@ -159,5 +171,6 @@ class Assembler:
         cells["first_link"] = np.searchsorted(sources, np.arange(cells.size))
         cells["last_link"] = np.searchsorted(sources, np.arange(cells.size), side="right")
         loud = np.bincount(sources, links["kind"] != layout.DELAYED, cells.size) + cells["last"] + cells["last_meter"]
-        cells["quiet"] = (loud == 0) & ~np.bool(any(node.instant_moves for node in model.nodes.values()))
+        if not self.setting.varied and not any(node.instant_moves for node in model.nodes.values()):
+            cells["quiet"] = loud == 0
         return cells, links

@@ -7,7 +7,7 @@ itself. Otherwise each node is tilted on its own, by amounts that are learned fr
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -32,6 +32,7 @@ from sojourn.queries.questions import Mean, Measure, Probability, Reach, Total
 Goal = Probability | Mean | Total | Reach
 
 LARGEST_CLUSTER = 256
+NO_EARNINGS = "too few paths earned anything at that time; ask for the total over a window"
 ROUNDS = 8
 ROUND_WORK = 2e7
 FEWEST_EFFECTIVE = 100
@@ -105,6 +106,10 @@ class Aimer:
 
     def __call__(self, goal: Measure, limit: float = math.inf) -> Found | None:
         """None if aiming does not find it, or would take more work than `limit`."""
+        return aimed[0] if (aimed := self.aimed(goal, limit)) else None
+
+    def aimed(self, goal: Measure, limit: float = math.inf) -> tuple[Found, Particles] | None:
+        """With the paths, whose columns are their scores and a 1, each times the sign of what the path gained."""
         if (aims := aims_of(self.setting, goal)) is None:
             return None
         assert isinstance(goal, Goal)
@@ -114,8 +119,9 @@ class Aimer:
             target = Target(relaxed(bare, clusters[0], shares)[0], aims)
             sampler = self._sampler(goal, aims, [target], [target.gains(goal)])
             if found := self._finished(sampler, limit, cluster=True):
-                return found
-        return self._finished(self._tilted(goal, aims, bare, shares), limit, cluster=False)
+                return found, sampler
+        found = self._finished(sampler := self._tilted(goal, aims, bare, shares), limit, cluster=False)
+        return (found, sampler) if found else None
 
     def _sampler(
         self, goal: Goal, aims: Aims, targets: Sequence[Target], lasts: Sequence[Array], watching: bool = False
@@ -126,7 +132,7 @@ class Aimer:
             begin(assembler, goal, found)
         for target, last in zip(targets, lasts, strict=True):
             target.steer(assembler, last)
-        digest = None
+        digest: Callable[[Array], Array] = _signed
         if watching:
             assembler.aims.append(
                 Op(0.0, layout.READ_NODES, column=assembler.new_columns(len(self.setting.model.nodes)))
@@ -135,6 +141,8 @@ class Aimer:
             nodes = np.repeat([assembler.number[name] for name in names], [target.chain.size for target in targets])
             states = np.concatenate([column for target in targets for column in target.chain.columns.values()])
             digest = partial(_indicators, assembler.uncertain + nodes, states)
+        elif self.setting.varied:
+            assembler.read_scores(math.nextafter(max(aims.end, self.setting.script.horizon), math.inf))
         movers = [name for meter in found for name in _moved(assembler.setting, goal, meter.role)]
         assembler.aims.append(Op(0.0, layout.AIM, 0, *assembler.choices(movers, np.ravel(found).tolist())))
         assembler.aims.append(Op(0.0, layout.RELEASE))
@@ -205,6 +213,11 @@ class Aimer:
             ):
                 return None
             sampler.extend(growth(shortfall))
+
+
+def _signed(out: Array) -> Array:
+    out[:, :-1] *= out[:, -1:]
+    return out
 
 
 def _indicators(columns: Array, states: Array, out: Array) -> Array:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,18 @@ from sojourn.engines.sampling.script import pattern
 from sojourn.errors import InputError, Place
 from sojourn.model.expressions import ALWAYS, ONE, Apply, Expression, InStates, Number, StateIndex
 from sojourn.model.nodes import Model, RewardTerm
-from sojourn.queries.questions import Distribution, Mean, MeanWait, Measure, Probability, Reach, Total
+from sojourn.queries.questions import (
+    AtTimes,
+    Distribution,
+    FirstPassage,
+    Mean,
+    MeanWait,
+    Measure,
+    Probability,
+    Reach,
+    Total,
+    WaitQuantiles,
+)
 
 
 class Meter(NamedTuple):
@@ -36,19 +47,29 @@ def single(model: Model, measure: Measure, column: int) -> Measure:
         point, *states = np.unravel_index(column, (measure.times.size, *sizes))
         tests = tuple(InStates(name, frozenset([int(x)])) for name, x in zip(measure.of, states, strict=True))
         return Probability(measure.times[point : point + 1], measure.past, Apply("and", tests))
-    if isinstance(measure, Probability | Mean | Total | Reach):
-        return replace(measure, times=measure.times[column : column + 1])
-    return measure
+    return at_points(measure, [column])
+
+
+def at_points(measure: Measure, chosen: Any) -> Measure:
+    """The measure at some of its times or levels."""
+    if isinstance(measure, WaitQuantiles):
+        return replace(measure, levels=measure.levels[chosen])
+    return replace(measure, times=measure.times[chosen]) if isinstance(measure, AtTimes | Total | Reach) else measure
 
 
 def terms_of(measure: Measure) -> Sequence[RewardTerm]:
-    if isinstance(measure, Probability | Reach | MeanWait):
+    if isinstance(measure, Probability | FirstPassage):
         return [RewardTerm(measure.condition, ONE)]
     return measure.terms if isinstance(measure, Mean | Total) else ()
 
 
-def counts_jumps(measure: Measure) -> bool:
-    return any(term.jump for term in terms_of(measure))
+def is_endless(measure: Measure) -> bool:
+    return bool(measure.points.max() == math.inf)
+
+
+def is_rate_of_jumps(measure: Measure) -> bool:
+    """No path jumps at a given time of its own accord, so paths must aim at these."""
+    return isinstance(measure, Mean) and any(term.jump for term in measure.terms)
 
 
 def meters(assembler: Assembler, measure: Measure) -> list[Meter]:
@@ -64,7 +85,7 @@ def meters(assembler: Assembler, measure: Measure) -> list[Meter]:
                 assembler.paying[node] += [cell, found[-1].pattern]
             else:
                 assembler.fields["direct"][cell] = 1
-                found.append(Meter(cell, layout.ENTRY if isinstance(measure, Reach | MeanWait) else layout.LEVEL))
+                found.append(Meter(cell, layout.ENTRY if isinstance(measure, FirstPassage) else layout.LEVEL))
     return found
 
 

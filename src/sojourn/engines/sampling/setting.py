@@ -1,13 +1,15 @@
 """What one run of a sampler works on: the nodes that matter, their parameters and their timeline."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from sojourn.engines.sampling.circuit import Circuit
 from sojourn.engines.sampling.script import Script
+from sojourn.engines.sampling.slopes import slopes_of
 from sojourn.evidence.actions import Action, restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
@@ -29,6 +31,29 @@ class Setting:
     actions: Sequence[Action] = ()
     cut: float = np.inf
     """Only what was known at this time counts."""
+    varied: tuple[str, ...] = ()
+    """The parameters whose scores paths keep."""
+
+    def varying(self, names: Sequence[str]) -> "Setting":
+        """A derivative is by a parameter's first value, so an action that sets the same one must be told apart."""
+
+        def apart(action: Action) -> Action:
+            settings = action.effect.settings
+            same = {name: math.nextafter(x, math.inf) for name, x in settings.items() if x == self.parameters[name]}
+            return action._replace(effect=replace(action.effect, settings=settings.replacing(same))) if same else action
+
+        return replace(self, actions=[apart(action) for action in self.actions], varied=tuple(names))
+
+    @cached_property
+    def slopes(self) -> tuple[Array, Array]:
+        slopes, firsts = slopes_of(self.circuit, self.varied)
+        slopes["value"] *= self.scales[slopes["cell"]]
+        return slopes, firsts
+
+    @property
+    def scales(self) -> Array:
+        """What each score is multiplied by."""
+        return np.array([abs(self.parameters[name]) or 1.0 for name in self.varied])
 
     def on(self, model: Model) -> "Setting":
         """The same for a model of some of the nodes."""

@@ -110,13 +110,21 @@ class Tally(NamedTuple):
 
     def estimate(self, stated: Array) -> tuple[Array, Array]:
         """Each column's mean and standard error."""
-        shares, means = shares_of(self.log_weights), self.corrected(stated)
-        value = shares @ means
-        spread = shares**2 @ (means - value) ** 2 / max(1 - shares @ shares, 1e-300)
-        constant = self.lowest == self.highest
-        return np.where(constant | np.isinf(self.highest), self.highest, value), np.where(
-            constant, 0.0, np.sqrt(spread)
-        )
+        (value, error), constant = self.pooled(self.corrected(stated)), self.lowest == self.highest
+        return np.where(constant | np.isinf(self.highest), self.highest, value), np.where(constant, 0.0, error)
+
+    def pooled(self, means: Array) -> tuple[Array, Array]:
+        """The weighted mean of these, which go by replicate, and its standard error."""
+        shares = shares_of(self.log_weights)
+        value = np.einsum("r,r...->...", shares, means)
+        spread = np.einsum("r,r...->...", shares**2, (means - value) ** 2)
+        return value, np.sqrt(spread / max(1 - shares @ shares, 1e-300))
+
+    @property
+    def leeway(self) -> Array:
+        """A spread that rests on a few paths is itself uncertain, by about what two more such paths would add."""
+        extent = np.subtract(self.highest, self.lowest, out=np.zeros(self.sizes.size), where=self.highest < np.inf)
+        return 2 * extent / self.effective
 
     @property
     def variances(self) -> Array:

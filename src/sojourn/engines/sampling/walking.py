@@ -9,6 +9,7 @@ from sojourn.engines.sampling.layout import Machine, Scratch
 from sojourn.engines.sampling.moves import (
     AT_START,
     IN_A_JUMP,
+    IN_A_TRIAL,
     PLAINLY,
     account,
     amount,
@@ -24,6 +25,7 @@ from sojourn.engines.sampling.moves import (
     put,
     read,
     remembered,
+    score,
     uniform,
     write,
 )
@@ -93,8 +95,10 @@ def _jump_until(
             return False
         wait = -math.log(uniform(s.random)) / total
         arrives = not path.time + wait < until
+        stay = until - path.time if arrives else wait
+        path.walked += stay
         if m.steered and excess[0] != 0:
-            path.log_weight += excess[0] * (until - path.time if arrives else wait)
+            path.log_weight += excess[0] * stay
         if arrives:
             path.time = until
             return True
@@ -114,7 +118,8 @@ def _jump_until(
             hop(m, now, rates, node, target)
             write(s, number, path.time, node, target)
             continue
-        weight = m.truth[index + 1 + target] / rate if m.steered else 1.0
+        weight = m.table[index + 1 + target] / rate if m.steered else 1.0
+        score(m, now, index + 1 + target, 1.0, 0.0)
         assign(m, s, now, path, node, target)
         if m.instant or cell.first < cell.last:
             weight *= follow(m, s, now, path, node, IN_A_JUMP)
@@ -218,7 +223,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
                 continue
             trial = s.random[0]
             put(m, s, now, path, node, state)
-            gain = rate * follow(m, s, now, path, node, IN_A_JUMP) * _gain(m, s, now, path, op)
+            gain = rate * follow(m, s, now, path, node, IN_A_TRIAL) * _gain(m, s, now, path, op)
             for j in range(path.moved):
                 other = s.moved[j]
                 if m.cells[other].kind != layout.GATE:
@@ -230,6 +235,7 @@ def _force(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
                 path.sign = math.copysign(1.0, gain) if op.kind == layout.AIM else path.sign
     if chosen >= 0:
         seed, s.random[0] = s.random[0], seed
+        score(m, now, now[chosen].index + 1 + target, 1.0, 0.0)
         put(m, s, now, path, chosen, target)
         follow(m, s, now, path, chosen, IN_A_JUMP)
         account(m, s, now, path)
