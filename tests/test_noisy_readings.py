@@ -1,4 +1,4 @@
-"""A question that would change a noisy reading's accuracy is never answered as if it did not."""
+"""A noisy reading's weights follow the parameters of its table."""
 
 import math
 
@@ -24,35 +24,65 @@ def given_the_table(network=NETWORK):
     return network.given(sojourn.read_evidence(network, TABLE, noisy="Test"))
 
 
-@pytest.mark.parametrize("more", [{"set": {"alarm": 0.4}}, {"sensitivity": ["alarm"]}, {"sensitivity": "entries"}])
-def test_a_query_cannot_move_the_weights(more):
+def ill(alarm, onset=0.3):
+    """The closed form, and its derivative by `alarm`."""
+    well = math.exp(-2 * onset)
+    total = 1 - well + alarm * well
+    return (1 - well) / total, -well * (1 - well) / total**2
+
+
+@pytest.mark.parametrize("alarm", [0.1, 0.4])
+def test_what_ifs_and_derivatives_move_the_weights(alarm):
+    seen = sojourn.read_evidence(NETWORK, TABLE, noisy="Test")
+    for belief in NETWORK.given(seen), NETWORK.monitor().add(seen):
+        answer = belief.ask(QUERY | {"set": {"alarm": alarm, "onset": 0.5}, "sensitivity": "all"})
+        well = math.exp(-1)
+        assert (answer.value, answer.gradient["alarm"]) == pytest.approx(ill(alarm, 0.5), rel=1e-12)
+        assert answer.gradient["onset"] == pytest.approx(2 * alarm * well / (1 - well + alarm * well) ** 2)
+    other = NETWORK.with_parameters(alarm=alarm)
+    for belief in other.given(seen), other.monitor().add(seen):
+        assert belief.ask(QUERY).value == pytest.approx(ill(alarm)[0])
+
+
+def test_derivatives_of_a_model_that_is_solved_in_parts():
+    others = {f"N{i}": sojourn.delayed(["up", "down"], sojourn.rate("up", "down", 0.1)) for i in range(10)}
+    network = sojourn.Network(NETWORK.to_dict()["nodes"] | others, parameters=NETWORK.parameters)
+    condition = " and ".join(["H == ill", *(f"{name} == up" for name in others)])
+    answer = given_the_table(network).probability(condition, at=2, sensitivity=["alarm"])
+    assert answer.gradient["alarm"] == pytest.approx(ill(0.1)[1] * math.exp(-2))
+
+
+def test_a_fleet_gives_the_derivative():
+    study = sojourn.Study(NETWORK.to_dict() | {"queries": {"q": QUERY | {"sensitivity": ["alarm"]}}})
+    assert list(sojourn.run_fleet(study, TABLE, noisy="Test").value) == pytest.approx(ill(0.1))
+    assert list(sojourn.run_fleet(study, TABLE.assign(alarm=0.4), noisy="Test").value) == pytest.approx(ill(0.4))
+
+
+@pytest.mark.parametrize(("at", "alarm"), [(1, 0.4), (2, 0.1)])
+def test_an_earlier_action_moves_the_weights(tmp_path, at, alarm):
+    TABLE.to_csv(tmp_path / "unit.csv", index=False)
+    study = NETWORK.to_dict() | {"actions": [{"at": at, "set": {"alarm": 0.4}}], "queries": {"q": QUERY}}
+    single = sojourn.Study(study | {"evidence": {"table": str(tmp_path / "unit.csv"), "noisy": "Test"}})
+    assert single.run()["q"].value == pytest.approx(ill(alarm)[0])
+    for how in "auto", "dense":
+        fleet = sojourn.run_fleet(sojourn.Study(study), TABLE, noisy="Test", representation=how)
+        assert fleet.value[0] == pytest.approx(ill(alarm)[0])
+
+
+@pytest.mark.parametrize("more", [{"set": {"alarm": 0}, "sensitivity": ["alarm"]}, {"sensitivity": "entries"}])
+def test_derivatives_that_the_weights_cannot_follow_are_refused(more):
     with pytest.raises(sojourn.InputError, match="noisy readings of Test"):
         given_the_table().ask(QUERY | more)
 
 
-def test_the_other_parameters_still_move():
-    well = math.exp(-1)
-    answer = given_the_table(NETWORK.with_parameters(alarm=0.4)).ask(
-        QUERY | {"set": {"onset": 0.5}, "sensitivity": "all"}
-    )
-    total = 1 - well + 0.4 * well
-    assert answer.value == pytest.approx((1 - well) / total)
-    assert answer.gradient == pytest.approx({"onset": 0.8 * well / total**2})
-    assert "alarm" in answer.caveat
+def test_weights_stored_without_what_was_shown_stay_fixed():
+    seen = {"node": "H", "at": 2, "likelihood": {"well": 0.1, "ill": 1}, "reading": "Test"}
+    belief = NETWORK.given(sojourn.Evidence([seen]))
+    assert "alarm" in belief.ask(QUERY | {"sensitivity": "all"}).caveat
+    with pytest.raises(sojourn.InputError, match="read the records again"):
+        belief.ask(QUERY | {"set": {"alarm": 0.4}})
 
 
-def test_a_fleet_names_the_derivative_that_it_lacks():
-    study = sojourn.Study(NETWORK.to_dict() | {"queries": {"q": QUERY | {"sensitivity": "all"}}})
-    assert "noisy readings of Test fix alarm" in sojourn.run_fleet(study, TABLE, noisy="Test").fault[0]
-
-
-def test_an_action_outside_the_table_cannot_move_the_weights(tmp_path):
-    TABLE.to_csv(tmp_path / "unit.csv", index=False)
-    study = NETWORK.to_dict() | {"actions": [{"at": 1, "set": {"alarm": 0.4}}], "queries": {"q": QUERY}}
-    with pytest.raises(sojourn.InputError, match="noisy readings depend on alarm"):
-        sojourn.Study(study | {"evidence": {"table": str(tmp_path / "unit.csv"), "noisy": "Test"}})
-    alone = sojourn.run_fleet(sojourn.Study(study), TABLE, noisy="Test", representation="dense")
-    assert "noisy readings depend on alarm" in alone.fault[0]
-    well = math.exp(-0.6)
-    together = sojourn.run_fleet(sojourn.Study(study), TABLE, noisy="Test")
-    assert together.value[0] == pytest.approx((1 - well) / (1 - 0.6 * well))
+def test_a_reading_has_no_posterior_probabilities():
+    with pytest.raises(sojourn.InputError, match="under 'likelihood'"):
+        sojourn.read_evidence(NETWORK, TABLE.assign(Test="{well: 0.2, ill: 0.8}"), noisy="Test")

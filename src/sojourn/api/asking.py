@@ -147,10 +147,19 @@ class Questions:
 
     def _answer(self, query: Query) -> Answer:
         named = {*query.settings, *query.sensitivity}  # Without any, a monitor need not look through its history.
-        if named and any(effect.covariate and not named.isdisjoint(effect.settings) for _, effect in self._actions):
+        if named and (
+            any(effect.covariate and not named.isdisjoint(effect.settings) for _, effect in self._actions)
+            or any(not named.isdisjoint(names) for _, names in self._readings())
+        ):
             actions, settings = released(self._actions, query.settings, query.sensitivity)
-            return self._about(self._definition, actions)._labelled(replace(query, settings=settings))
+            definition = self._definition._replace(parameters=self._definition.parameters.replacing(settings))
+            return self._about(definition, actions)._labelled(replace(query, settings=settings))
         return self._labelled(query)
+
+    def _readings(self) -> list[tuple[Point, frozenset[str]]]:
+        """Those of noisy nodes, each with the parameters of its table."""
+        points = (seen for seen in self._observations if isinstance(seen, Point) and seen.reading)
+        return [(seen, self._definition.model.nodes[seen.reading].parameters) for seen in points]
 
     def _labelled(self, query: Query) -> Answer:
         query, held = self._apart_from_readings(query)
@@ -163,7 +172,8 @@ class Questions:
                 reply = self._reply(query)
         axes, gradient = self._axes(query.measure, reply.states or {}), reply.gradient or {}
         names = list(values) if query.by_entry else query.sensitivity
-        if missing := [name for name in names if name not in gradient]:
+        weighing = {name for _, own in self._readings() for name in own} if names and reply.engine != "exact" else ()
+        if missing := [name for name in names if name not in gradient or name in weighing]:
             raise InputError.at(
                 query.place,
                 f"the {reply.engine} engine gives no derivative of this query for {listed(missing)}; "
@@ -191,19 +201,21 @@ class Questions:
         )
 
     def _apart_from_readings(self, query: Query) -> tuple[Query, str]:
-        """The weights of noisy readings are numbers by now, and would not follow a change in their parameters."""
+        """Weights follow neither the entries, nor anything without what was shown, nor a derivative from 0."""
         if not (query.settings or query.sensitivity or query.by_entry):
             return query, ""
-        nodes = {seen.reading for seen in self._observations if isinstance(seen, Point) and seen.reading}
-        held = {name for node in nodes for name in self._definition.model.nodes[node].parameters}
-        named = held.intersection([*query.settings, *query.sensitivity])
-        if not named and not (nodes and query.by_entry):
+        readings = self._readings()
+        fixed = {name for seen, names in readings if not seen.shown for name in names}
+        at_zero = {name for seen, _ in readings for name, slope in seen.slopes.items() if slope is None}
+        named = fixed.intersection(query.settings) | (fixed | at_zero).intersection(query.sensitivity)
+        if not named and not (readings and query.by_entry):
             return query, ""
-        note = f"the noisy readings of {listed(sorted(nodes))} fix {listed(sorted(named)) or 'its entries'}"
-        if query.by_entry or not query.all_asked or not held.isdisjoint(query.settings):
-            remedy = "change the value under the study's own 'set', or read the records with another network"
-            raise InputError.at(query.place, f"{note} for every query; {remedy}")
-        rest = tuple(name for name in query.sensitivity if name not in held)
+        nodes = listed(sorted({seen.reading for seen, _ in readings}))
+        note = f"the noisy readings of {nodes} fix {listed(sorted(named)) or 'its entries'}"
+        if query.by_entry or not query.all_asked or not fixed.isdisjoint(query.settings):
+            remedy = "read the records again" if named & fixed else "ask by parameters, where they rule out no state"
+            raise InputError.at(query.place, f"{note}; {remedy}")
+        rest = tuple(name for name in query.sensitivity if name not in named)
         return replace(query, sensitivity=rest), f"{note}, so those derivatives are left out"
 
     def _differentiable(self, query: Query) -> tuple[Query, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
 from sojourn import memory, progress
@@ -16,6 +17,7 @@ from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.gspn.engine import OnlineGspnEngine
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.evidence.actions import Action
+from sojourn.evidence.readings import reweighed
 from sojourn.model.reading import Definition
 from sojourn.petri.model import NetModel
 from sojourn.queries.plans import Plan
@@ -26,6 +28,8 @@ class Belief(Questions):
     """A network given evidence, from `Network.given`. It reuses its work from one question to the next."""
 
     def __init__(self, problem: Problem, time_unit: str, options: Options) -> None:
+        model, parameters = problem.definition.model, problem.definition.parameters
+        problem = problem._replace(observations=reweighed(model, parameters, problem.observations, problem.actions))
         self._problem = problem
         self._options = options
         self._definition, _, self._observations, self._actions = problem
@@ -56,7 +60,8 @@ class Belief(Questions):
             return self._engine.answer(query)
 
     def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> "Belief":
-        problem = Problem(definition, Spaces(definition.model), self._observations, actions or self._actions)
+        spaces = self._problem.spaces if definition.model is self._definition.model else Spaces(definition.model)
+        problem = Problem(definition, spaces, self._observations, actions or self._actions)
         return Belief(problem, self._time_unit, self._options)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -95,8 +100,9 @@ class Monitor(Questions, Recorder):
         with collecting() as faults:
             document = Item(plain({"evidence": observations, "actions": actions}), faults)
             seen, done = read_evidence(self._definition, document, document.mapping(), continuing=True)
+        model, parameters = self._definition.model, self._definition.parameters
         with progress.shown():
-            self._engine.add(seen, done)
+            self._engine.add(reweighed(model, parameters, seen, chain(self._actions, done)), done)
         self._observations, self._actions = self._engine.history()
         return self
 
@@ -105,7 +111,7 @@ class Monitor(Questions, Recorder):
 
     def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> Belief:
         """Derivatives go back over the whole history, so following it online saves them nothing."""
-        spaces = self._engine.spaces if definition is self._definition else Spaces(definition.model)
+        spaces = self._engine.spaces if definition.model is self._definition.model else Spaces(definition.model)
         problem = Problem(definition, spaces, list(self._observations), list(actions or self._actions))
         return Belief(problem, self._time_unit, self._engine.options)
 

@@ -19,7 +19,7 @@ from sojourn.engines.batch.batch import Crowded, Solved, batch_of
 from sojourn.engines.batch.measures import measure_all
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
-from sojourn.evidence.actions import check_readings, in_order
+from sojourn.evidence.actions import in_order
 from sojourn.markov.threads import serial_blas
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import Array
@@ -69,7 +69,6 @@ def answer_histories(study: Study, histories: Histories, relative: bool = False,
 def unit_problem(problem: Problem, histories: Histories, unit: int) -> Problem:
     """The unit's own record, together with the evidence and actions that hold for all."""
     definition = problem.definition
-    check_readings(definition.model, histories.noisy, problem.actions)
     with collecting() as faults:
         parameters, *table = histories.history(unit, definition.model, definition.parameters, faults)
         check_values(definition.model, parameters, faults, histories.covariates.names)

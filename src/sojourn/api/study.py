@@ -13,7 +13,6 @@ from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
 from sojourn.api.reading import OPTION_KEYS, keyword_options, read_checked_query, read_evidence, read_options
 from sojourn.document.item import Item, collecting, each, plain
-from sojourn.evidence.actions import check_readings
 from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import section
@@ -54,8 +53,6 @@ class Study:
             lambda: each(partial(read_checked_query, source.definition), queries.values()),
             lambda: read_options(document, fields),
         )
-        if noisy := {item.value["reading"] for item in table[0] if "reading" in item.value}:
-            check_readings(source.definition.model, noisy, read_evidence(source.definition, document, fields, True)[1])
         self._queries = dict(zip(queries, read, strict=True))
         self._file = document.file
         kept = ("evidence", "actions", "queries", *OPTION_KEYS, "layout")

@@ -105,6 +105,7 @@ OBSERVATION = Record(
         "is_not": _about("Excluded states, or posterior probabilities of exclusions.", *STATES, _named(NUMBER)),
         "likelihood": _about("Weights of a noisy reading.", _named(NUMBER)),
         "reading": _about("The noisy node whose table gave those weights.", NAME),
+        "shown": _about("The states that it showed, with weights.", _named(NUMBER)),
         "from": _about("The state that a jump leaves.", *STATES, _named(NUMBER)),
         "to": _about("The state that a jump enters.", *STATES, _named(NUMBER)),
         "jumps": _about("How many such jumps the window holds.", {"enum": ["some", "none"]}),

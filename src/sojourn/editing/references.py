@@ -178,6 +178,7 @@ class _Walk:
     def observation(self, seen: Any) -> Any:
         node = _mapping(seen).get("node")
         claims = dict.fromkeys(("is", "is_not", "likelihood"), self.states(node))
+        claims["shown"] = self.states(_mapping(seen).get("reading"))
         return _record(seen, {**self.jump(node), **claims, "reading": self.node})
 
     def action(self, action: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.document import schema
 from sojourn.document.item import Faults, Item, each
-from sojourn.errors import InputError, Place, listed
+from sojourn.errors import Place
 from sojourn.evidence.times import read_times
 from sojourn.model.checks import check_values
 from sojourn.model.description import written
@@ -104,16 +104,6 @@ def released(actions: Sequence[Action], what_if: Values, varied: Collection[str]
             effect = replace(effect, settings=Values({k: v for k, v in effect.settings.items() if k not in taken}))
         kept.append(Action(time, effect))
     return kept, Values(first | dict(what_if))
-
-
-def check_readings(model: Model, noisy: Collection[str], actions: Iterable[Action]) -> None:
-    """Refuse actions that come from outside a table, and would change the accuracy of its noisy readings."""
-    held = {name for node in noisy for name in model.nodes[node].parameters}
-    for _, effect in actions:
-        if names := held.intersection(effect.settings):
-            raise InputError.at(
-                effect.place, f"the records' noisy readings depend on {listed(sorted(names))}; set it in their table"
-            )
 
 
 def check_settings(model: Model, parameters: Values, actions: Sequence[Action], faults: Faults) -> None:

@@ -1,7 +1,7 @@
 """The kinds of observation, and their reading."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
 from typing import Any, Literal
@@ -10,6 +10,7 @@ from sojourn.document import schema
 from sojourn.document.item import Item, each
 from sojourn.errors import Place, listed
 from sojourn.evidence.times import read_time, read_window, shown
+from sojourn.model.expressions import Array
 from sojourn.model.nodes import Jump
 from sojourn.model.rules import ROUNDING, SUM_TOLERANCE
 from sojourn.model.scope import Scope
@@ -55,6 +56,10 @@ class Point(Observation):
     alternatives: Alternatives
     reading: str = ""
     """The noisy node whose table gave the weights, if one did."""
+    shown: Alternatives | None = None
+    """What that node showed, with which the weights can follow the parameters."""
+    slopes: Mapping[str, Array | None] = field(default_factory=dict)
+    """Of the weights, by that table's parameters. None if one would revive a state that the weights rule out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +97,8 @@ def read_observation(scope: Scope, item: Item) -> Observation:
     common = (node, start, float(end), _claim(fields), item.place)
     if lasting or "likelihood" not in fields:
         item.forbid(fields, ["reading"], "goes only with 'likelihood' and 'at'")
+    if "reading" not in fields:
+        item.forbid(fields, ["shown"], "goes only with 'reading'")
     if fields.keys().isdisjoint(("is", "is_not", "likelihood")):
         return _window(scope, item, fields, common) if lasting else _transition(scope, item, fields, common)
     key = item.exactly_one(fields, "is", "is_not", "likelihood")
@@ -99,7 +106,9 @@ def read_observation(scope: Scope, item: Item) -> Observation:
     alternatives = _alternatives(scope, node, key, fields[key])
     if lasting:
         return Interval(*common, alternatives)
-    return Point(*common, alternatives, scope.node(fields["reading"]) if "reading" in fields else "")
+    reading = scope.node(fields["reading"]) if "reading" in fields else ""
+    showed = _alternatives(scope, reading, "likelihood", fields["shown"]) if "shown" in fields else None
+    return Point(*common, alternatives, reading, showed)
 
 
 def _alternatives(scope: Scope, node: str, key: str, item: Item) -> Alternatives:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sojourn.engines.batch.batch import IMAGINARY, nudges
+from sojourn.engines.batch.batch import nudges
 from sojourn.errors import InputError
 from sojourn.learning.counts import INSTANT
 from sojourn.learning.paths import Paths
 from sojourn.model import rules
+from sojourn.model.derivatives import IMAGINARY
 from sojourn.model.expressions import Array, Parameters, Values
 from sojourn.model.nodes import Model, Node
 from sojourn.records.columns import first_of_each, starts

@@ -25,7 +25,6 @@ from sojourn.records.reading import drawn_by_parameters
 
 TERM_ROWS = 20_000
 TERM_UNITS_ALONE = 25
-DIFFERENCE = 1e-5
 
 Term = Callable[[Values, Sequence[str], bool], Array]
 """Gives the log likelihood and then its derivatives. Unless it is told to be careful, -inf may mean only "tiny"."""
@@ -121,21 +120,13 @@ def _alone(
 ) -> Array:
     """Unit by unit, through the ordinary engine."""
     shared, total = _problem(definition._replace(parameters=parameters)), np.zeros(1 + len(names))
-    # That engine takes a noisy reading's weights as numbers, so their parameters are differenced.
-    differenced = {name for node in histories.noisy for name in definition.model.nodes[node].parameters}
     for unit in range(len(histories.names)):
         try:
             belief = Belief(unit_problem(shared, histories, unit), "", Options("exact", absolute=1e-10))
-            answer = belief.log_likelihood(sensitivity=[name for name in names if name not in differenced] or None)
+            answer = belief.log_likelihood(sensitivity=list(names) or None)
         except InputError as error:
             if careful:
                 raise InputError(blamed(error, histories, unit)) from None
             return total - np.inf
-        total += [answer.value, *(0.0 if name in differenced else answer.gradient[name] for name in names)]
-    for i, name in enumerate(names, 1):
-        if name in differenced:
-            step = DIFFERENCE * (min(abs(parameters[name]), abs(1 - parameters[name])) or 1.0)
-            sides = (parameters.replacing({name: parameters[name] + side}) for side in (step, -step))
-            above, below = (_alone(definition, histories, side, (), careful)[0] for side in sides)
-            total[i] = (above - below) / (2 * step)
+        total += [answer.value, *(answer.gradient[name] for name in names)]
     return total

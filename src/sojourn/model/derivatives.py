@@ -13,6 +13,9 @@ from sojourn.model.expressions import ONE, ZERO, Apply, Array, Columns, Expressi
 from sojourn.model.nodes import Rule
 from sojourn.model.symbolic import choice, product_of, sum_of
 
+IMAGINARY = 2.0**-300
+"""The step of a complex-step derivative, which subtracts nothing and so is exact to rounding."""
+
 
 def derivative(expression: Expression, name: str) -> Expression:
     if isinstance(expression, Parameter):

@@ -10,8 +10,8 @@ from sojourn.document.item import Faults, Item
 from sojourn.errors import Fault, Place
 from sojourn.evidence.actions import Effect
 from sojourn.evidence.observations import Observation, Point
-from sojourn.model import rules
-from sojourn.model.expressions import Array, Values, grid
+from sojourn.evidence.readings import by_parent
+from sojourn.model.expressions import Array, Values
 from sojourn.model.nodes import Model
 from sojourn.records.facts import Entry, Fact
 from sojourn.records.spells import Stated
@@ -123,19 +123,10 @@ class Histories:
         return zip(own.time.tolist(), own.until.tolist(), facts, own.row.tolist(), strict=True)
 
 
-def reading_weights(model: Model, seen: Point, columns: Mapping[str, Array], parameters: Mapping[str, Array]) -> Array:
-    """The probability of a noisy node's reading in each of these states."""
-    chances = rules.probabilities(model, model.nodes[seen.node], columns, parameters)
-    weighted = zip(seen.alternatives.sets, seen.alternatives.weights, strict=True)
-    return np.asarray(sum(weight * chances[state] for states, weight in weighted for state in states))
-
-
 def _as_likelihood(model: Model, seen: Point, parameters: Values) -> Entry:
-    [parent] = model.nodes[seen.node].parents
-    states = model.nodes[parent].states
-    weights = reading_weights(
-        model, seen, grid({parent: len(states)}), {k: np.asarray(v) for k, v in parameters.items()}
-    )
-    pairs = zip(states, np.broadcast_to(weights, len(states)).tolist(), strict=True)
-    likelihood = {state: repr(weight) for state, weight in pairs if weight > 0}
-    return {"node": parent, "likelihood": likelihood, "reading": seen.node}
+    [parent] = (node := model.nodes[seen.node]).parents
+    weights = zip(model.nodes[parent].states, by_parent(model, node.name, seen.alternatives, parameters), strict=True)
+    likelihood = {state: repr(float(weight)) for state, weight in weights if weight > 0}
+    alternatives = zip(seen.alternatives.sets, seen.alternatives.weights, strict=True)
+    shown = {node.states[state]: repr(weight) for states, weight in alternatives for state in sorted(states)}
+    return {"node": parent, "likelihood": likelihood, "reading": node.name, "shown": shown}

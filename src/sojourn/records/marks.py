@@ -124,14 +124,24 @@ class _Reader:
         states = self.facts.states(node, text)
         if watched and isinstance(states, dict):
             raise InputError.at(NOWHERE, "a change seen as it happens has no probabilities; use --visits, or 'is'")
-        kind = Kind.LITERAL if isinstance(states, dict) else Kind.WATCH if watched else Kind.VISIT
-        yield kind, self.position[node], self.facts.code({"node": node, "is": states})
+        if isinstance(states, dict):
+            yield from self.observation(node, {"is": text}, False)
+        else:
+            yield (
+                Kind.WATCH if watched else Kind.VISIT,
+                self.position[node],
+                self.facts.code({"node": node, "is": states}),
+            )
 
     def observation(self, node: str, observed: Mapping[str, str], lasting: bool) -> Iterator[Mark]:
         facts, position = self.facts, self.position[node]
         entry = {key: text.lower() if key == "jumps" else facts.states(node, text) for key, text in observed.items()}
         code = facts.code({"node": node, **entry}, lasting)
-        if not isinstance(seen := facts[code].meaning, Transition):
+        if isinstance(seen := facts[code].meaning, Point) and seen.is_uncertain and node in self.layout.noisy:
+            raise InputError.at(
+                NOWHERE, f"a noisy reading has no probabilities; give {node} weights under 'likelihood'"
+            )
+        if not isinstance(seen, Transition):
             yield Kind.LITERAL, position, code
             return
         watched = not self.literal and "to" in entry and not seen.is_uncertain

@@ -14,10 +14,11 @@ from sojourn.engines.exact.explored import ExploredSpace
 from sojourn.engines.exact.explorer import Explorer, TooMany, deciding_parameters
 from sojourn.engines.protocol import Problem
 from sojourn.evidence.actions import Effect
-from sojourn.evidence.observations import Observation
+from sojourn.evidence.observations import Observation, Point
 from sojourn.evidence.timeline import Act, Force
 from sojourn.markov.numbers import EPS, Array
 from sojourn.markov.stack import Stack, add_outer, chunks
+from sojourn.model.derivatives import IMAGINARY
 from sojourn.model.expressions import Parameters, Values
 from sojourn.model.nodes import Model
 from sojourn.records.columns import first_of_each, groups
@@ -30,8 +31,6 @@ WORK_ALONE = 50_000
 """The cube of the states of a chain whose ladder costs what one moment costs in the ordinary engine."""
 SMALLEST = 1e-200
 """Above this, whatever has underflowed is of no account."""
-IMAGINARY = 2.0**-300
-"""The step of a complex-step derivative, which subtracts nothing and so is exact to rounding."""
 
 
 class Crowded(Exception):
@@ -41,6 +40,8 @@ class Crowded(Exception):
 def batch_of(problem: Problem, histories: Histories, parameters: Values, asked: frozenset[str]) -> "Batch | None":
     """None if the nodes that are seen or `asked` about, with their ancestors, have too many states to repay it."""
     model = problem.definition.model
+    if any(isinstance(seen, Point) and seen.reading for seen in problem.observations):
+        return None  # Their weights would not follow a unit's covariates.
     stated, meanings = with_shared(histories, problem.observations, problem.actions)
     used = [meanings[code] for code in np.flatnonzero(np.bincount(stated.fact)).tolist()]
     effects = [meaning for meaning in used if isinstance(meaning, Effect)]

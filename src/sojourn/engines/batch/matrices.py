@@ -11,10 +11,10 @@ from sojourn.engines.exact.vanishing import Links
 from sojourn.errors import InputError, Place
 from sojourn.evidence.actions import Effect
 from sojourn.evidence.observations import Point
+from sojourn.evidence.readings import chances
 from sojourn.evidence.timeline import Act, Confine, Event, Force, Stretch, Weigh
 from sojourn.model.expressions import Array, Expression, InStates, Parameters
 from sojourn.model.nodes import Jump, Model, RewardTerm
-from sojourn.records.histories import reading_weights
 
 
 class Masks:
@@ -117,7 +117,8 @@ class Matrices:
         unread = list(happening.readings)
         for event in (*happening.events, None):
             while unread and (event is None or isinstance(event, Act)):
-                weights = reading_weights(self.model, unread.pop(), self.space.columns, self._settings(after))
+                seen = unread.pop()
+                weights = chances(self.model, seen.node, seen.alternatives, self.space.columns, self._settings(after))
                 matrix = matrix * np.atleast_1d(weights)[..., None, :]
             if isinstance(event, Weigh | Confine):
                 matrix = matrix * self.masks.weights(event)

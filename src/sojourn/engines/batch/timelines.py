@@ -111,9 +111,10 @@ def compile_timelines(
     fragile = np.array([_minds_actions(meaning) for meaning in meanings], bool)[stated.fact]
     unsupported = units_with(np.array([h is None for h in happenings], bool)[happening], unit)
     unsupported |= units_with(acts, stated.unit) & units_with(fragile, stated.unit)
-    # A setting holds for a whole moment, so one that changes before the start or another action is too coarse.
+    # A setting holds for a whole moment, which is too coarse at the start, or beside a move or a reading.
     sets = np.array([isinstance(m, Effect) and bool(m.settings) for m in meanings], bool)[stated.fact]
-    moves = np.array([isinstance(m, Effect) and bool(m.do) for m in meanings], bool)[stated.fact]
+    minding = [bool(m.do) if isinstance(m, Effect) else m.node not in model.nodes for m in meanings]
+    moves = np.array(minding, bool)[stated.fact]
     unsupported |= units_with(sets & ((stated.time == 0) | np.isin(begins, begins[moves])), stated.unit)
 
     latest = np.searchsorted(changes, np.arange(unit.size), "right") - 1

@@ -14,6 +14,7 @@ import numpy as np
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.pulling import Entries, Names, Puller
 from sojourn.evidence.actions import Action
+from sojourn.evidence.observations import Point
 from sojourn.evidence.timeline import Act, Event, Force, Weigh, is_uncertain
 from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.flow import Flow
@@ -96,6 +97,8 @@ class Adjoint(Generic[M]):
                 slopes = self._of_action(event, names)
             elif is_uncertain(event):
                 slopes = partial(self._of_weights, event, range(len(event.alternatives.sets)))
+            elif isinstance(event, Weigh) and isinstance(seen := event.causes[0], Point) and seen.slopes:
+                slopes = partial(self._of_reading, event, seen)
             cross = partial(self.posterior.cross, event)
             links.append(Link(cross, partial(cross, backward=True), slopes))
         return links
@@ -113,6 +116,15 @@ class Adjoint(Generic[M]):
         gradient = np.zeros((3, self.puller.width))
         for i in alternatives:
             gradient[:, self._columns[id(event)] + i] = self._share(self.posterior.chosen(event, i, before) * after)
+        return gradient
+
+    def _of_reading(self, event: Weigh, seen: Point, before: M, after: M) -> Array:
+        gradient = np.zeros((3, self.puller.width))
+        for i, only in enumerate(np.eye(len(event.alternatives.sets)).tolist()):
+            share = self._share(self.chain.step(event, tuple(only)).apply(before) * after)
+            for column, name in enumerate(self.names):
+                if (slopes := seen.slopes.get(name)) is not None:
+                    gradient[:, column] += share * [slopes[i], abs(slopes[i]), abs(slopes[i])]
         return gradient
 
     def _share(self, vector: M) -> Array:

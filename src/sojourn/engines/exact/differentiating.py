@@ -14,6 +14,7 @@ from sojourn.engines.exact.measures import Result
 from sojourn.engines.exact.passages import Race, passage_split
 from sojourn.engines.exact.structure import Nodes
 from sojourn.engines.exact.totals import integrated, rate_split
+from sojourn.evidence.observations import Point
 from sojourn.markov.numbers import Array, Underflow
 from sojourn.model.derivatives import derivative
 from sojourn.queries.questions import FirstPassage, LogLikelihood, Mean, Query, Total
@@ -42,7 +43,8 @@ def gradient(engine: "ExactEngine", query: Query, points: Array, answers: Result
 
 
 def _by_parts(engine: "ExactEngine", query: Query, nodes: Nodes, points: Array, answers: Result) -> Array | None:
-    if not engine.is_large(nodes):
+    weighing = {name for seen in engine.observations if isinstance(seen, Point) for name in seen.slopes}
+    if not engine.is_large(nodes) or not weighing.isdisjoint(query.sensitivity):  # Parts know only their own nodes'.
         return None
     from sojourn.engines.exact.part_slopes import PartSlopes
     from sojourn.engines.exact.race_slopes import RaceSlopes
