@@ -188,6 +188,9 @@ def test_a_fault_tree_is_opened_and_diagnosed(user):
     expect(user.field("Rate")).to_be_disabled()
     user.click("Answers", "Add a query")
     expect(user.page.locator("output")).to_have_text(f"{blame:.6g}")
+    user.field("Rank what has failed or changed at 50").check()
+    expect(user.page.locator(".ranking th")).to_have_text(["P2: down", "P1: down", "Power: down"])
+    expect(user.page.locator(".ranking b").last).to_have_text(f"{blame:.6g}")
     assert run(user.save_as("cooling.yaml"))["query1"]["value"] == pytest.approx(blame, rel=1e-7)
     assert (user.folder / "cooling.dft").read_text() == tree
 
@@ -309,10 +312,35 @@ def test_every_kind_of_query_and_a_what_if(user):
     user.waits()
     user.field("sensitivity").check()
     expect(user.page.locator(".tornado")).to_contain_text("wear-1%")
-    user.click("Parameters")
+    user.click("Every rate")
+    expect(user.page.locator(".tornado th")).to_have_text(["X: up -> down", "X: down -> up"])
+    user.field("Sweep a parameter").select_option("wear")
+    user.field("Values to sweep").fill("0.5, -1, 4")
+    expect(user.page.locator(".sweep-results b")).to_have_text(["2", "0.25"])
+    user.sees("wear = -1: ")
+    user.page.locator("aside").get_by_role("button", name="Parameters").click()
     user.field("What if wear were").fill("0.1")
     expect(user.page.locator("output")).to_have_text(["50", "10"])
     assert "wear: 0.02" in user.saved("asked.yaml")
+
+
+def test_a_large_network_is_sketched_until_a_part_is_looked_at(user):
+    rates = [[{"from": "a", "to": "b", "rate": f"{i}e-3"}] for i in range(1, 451)]
+    nodes = {f"X{i}": {"states": ["a", "b"], "rates": rules} for i, rules in enumerate(rates, 1)}
+    queries = {name: {"probability": f"{name} == b", "at": "10"} for name in list(nodes)[:20]}
+    user.open("large.yaml", json.dumps({"nodes": nodes, "queries": queries}))
+    user.sees("Zoom in")
+    user.enter("Find a node", "X200")
+    expect(user.node("X200")).to_contain_text(f"{1 - math.exp(-2):.1%}")
+    expect(user.node("X201")).to_contain_text(f"{1 - math.exp(-2.01):.1%}")
+    expect(user.field("Lane of X200")).to_be_in_viewport()
+    assert user.page.locator(".node").count() + user.page.locator(".lane").count() < 200
+    user.field("Add a parent").focus()
+    user.field("Add a parent").select_option("X450")
+    expect(user.page.locator('.arc[data-parent="X450"][data-child="X200"]')).to_be_attached()
+    user.click("Answers")
+    user.page.locator(".answers .stretch").first.scroll_into_view_if_needed()
+    expect(user.field("Query X5").locator("output")).to_have_text(f"{1 - math.exp(-0.05):.6g}")
 
 
 def test_a_long_run_shows_its_plan_and_can_be_cancelled(user):

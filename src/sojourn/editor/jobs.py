@@ -43,7 +43,8 @@ class Jobs:
 
     def _for_a_glance(self, question: dict[str, Any]) -> sojourn.Belief:
         """A sampler would take very long to find each point of a curve to a relative tolerance, the smallest too."""
-        if self._has_absolute_tolerance or self._belief.explain(question).engine not in SAMPLERS:
+        at_last = question | {"at": question["at"][-1:]}  # Reading all the times twice would cost a third more.
+        if self._has_absolute_tolerance or self._belief.explain(at_last).engine not in SAMPLERS:
             return self._belief
         return self._rough_belief
 

@@ -126,6 +126,9 @@ interface State extends Snapshot {
   time: number | null;
   past: boolean;
   whatIf: Map<string, string>;
+  /** By query. The values are as typed. */
+  sweeps: Map<string, { parameter: string; values: string }>;
+  ranking: boolean;
   marking: string;
   asGrid: boolean;
   dialog: "" | "open" | "save" | "table" | "faults";

@@ -1,11 +1,12 @@
 // Works out which answers the page shows, and has those that it lacks computed.
 
+import { listedIn } from "./numbers.js";
 import { carded } from "./positions.js";
 import { job } from "./server.js";
 import { derived, messageOf, onChange, state, update } from "./state.js";
-import { faultsWithin, get, isNet, isSound, nodes, parameters, problem } from "./study.js";
+import { faultsWithin, get, isImmediate, isNet, isSound, nodes, parameters, problem } from "./study.js";
 import { moments } from "./times.js";
-import { asFields, encode, fields } from "./tree.js";
+import { asFields, encode, fields, without } from "./tree.js";
 
 /** Work that ends sooner shows no progress, and the page is drawn no more often than this while results pour in. */
 export const PATIENCE_MS = 600;
@@ -33,9 +34,29 @@ export const supposed = derived(
     ),
 );
 
+/** The runs of a query's sweep. Its own `set` wins, as in sojourn sweep. @param {string} name */
+export function sweepOf(name) {
+  const { parameter = "", values = "" } = state.sweeps.get(name) ?? {};
+  const swept = parameters().has(parameter) && get("queries", name, "set", parameter) === undefined;
+  return swept ? { parameter, runs: listedIn(values).map((value) => ({ value, id: `sweep ${value} ${name}` })) } : null;
+}
+
+/** The nodes that change of their own accord, and so can be to blame. */
+export const ranked = () => (state.ranking ? [...nodes().keys()].filter((node) => !isImmediate(node)) : []);
+
 /** In the order in which they are asked: the study's own first. */
 const wanted = derived(
-  () => [problem(), get("queries"), carded(), supposed(), moments(), state.past, state.tab === "Answers" && followed()],
+  () => [
+    problem(),
+    get("queries"),
+    carded(),
+    supposed(),
+    moments(),
+    state.past,
+    state.tab === "Answers" && followed(),
+    state.sweeps,
+    state.ranking,
+  ],
   () => {
     /** @type {Map<string, Question>} */
     const questions = new Map();
@@ -43,8 +64,8 @@ const wanted = derived(
     const want = (id, title, query) =>
       questions.set(id, { id, title, query, signature: problem().revision + encode(query) });
     /** @param {Fields} query */
-    const supposing = (query) =>
-      supposed().size ? new Map(query).set("set", new Map([...supposed(), ...asFields(query.get("set"))])) : query;
+    const supposing = (query, values = supposed()) =>
+      values.size ? new Map(query).set("set", new Map([...values, ...asFields(query.get("set"))])) : query;
     /** @param {string} node @param {boolean} past */
     const wantNode = (node, past) =>
       want(
@@ -56,8 +77,19 @@ const wanted = derived(
     for (const [name, query] of asFields(get("queries"))) {
       want(queryId(name), name, asFields(query));
       if (supposed().size) want(queryId(name, true), name, supposing(asFields(query)));
+      const sweep = state.tab === "Answers" && sweepOf(name);
+      if (!sweep) continue;
+      for (const { id, value } of sweep.runs)
+        want(
+          id,
+          name,
+          supposing(without(asFields(query), ["sensitivity"]), new Map(supposed()).set(sweep.parameter, value)),
+        );
     }
-    if (state.tab === "Answers" && followed()) for (const past of [true, false]) wantNode(followed(), past);
+    if (state.tab === "Answers" && followed()) {
+      for (const past of [true, false]) wantNode(followed(), past);
+      for (const node of ranked()) wantNode(node, false);
+    }
     // With no card in view one node is still asked about, since that shows whether the evidence is possible.
     else if (!isNet() && followed())
       for (const node of carded().size ? carded() : [followed()]) wantNode(node, state.past);

@@ -40,3 +40,10 @@ export function ticks(low, high, count) {
 
 /** @param {number} value @param {number} low @param {number} high */
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+
+/** A comma without a space stays in its number, so that 100,000 is refused and never read as two. @param {string} words */
+export const listedIn = (words) =>
+  words
+    .split(/,\s+|;|\s/)
+    .map((word) => word.replace(/,$/, ""))
+    .filter(Boolean);

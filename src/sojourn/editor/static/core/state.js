@@ -19,6 +19,8 @@ export const blank = () => ({
   followed: "",
   time: null,
   whatIf: new Map(),
+  sweeps: new Map(),
+  ranking: false,
   dialog: /** @type {const} */ (""),
 });
 

@@ -1,18 +1,20 @@
-// The Answers tab: one node's curves, and a card for each query.
+// The Answers tab: one node's curves, a ranking of all, and a card for each query.
 
-import { followed, isFaulty, nodeId, queryId, resultOf, supposed } from "../core/answering.js";
+import { followed, isFaulty, nodeId, queryId, ranked, resultOf, supposed } from "../core/answering.js";
 import { set } from "../core/edits.js";
+import { shown } from "../core/numbers.js";
 import { state, update } from "../core/state.js";
-import { actions, get, nodes, observations } from "../core/study.js";
+import { actions, get, isNet, nodes, observations } from "../core/study.js";
 import { now } from "../core/times.js";
 import { asFields, unused } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { Name, ownNotes } from "./fields.js";
 import { long } from "./long.js";
 import { whatIfLabel } from "./parameters.js";
-import { button, div, focusOn, hint, menu, plainly } from "./parts.js";
+import { button, check, div, focusOn, hint, menu, plainly } from "./parts.js";
 import { newQuery, queryForm } from "./query-form.js";
-import { curves, Result } from "./results.js";
+import { barChart, curves, Result } from "./results.js";
+import { sweepForm, sweepResults } from "./sweep.js";
 
 /** An answer that is out of date is greyed, until the new one comes. @param {string} id @param {(answer: Answer) => View} view */
 function outcome(id, view) {
@@ -54,6 +56,34 @@ function overTime() {
   );
 }
 
+/** A diagnosis: every state of a delayed node but its first, the likeliest at the slider's time first. */
+function ranking() {
+  const results = ranked().map((node) => ({ node, ...resultOf(nodeId(node, false)) }));
+  const bars = results.flatMap(({ node, answer, fresh }) => {
+    if (!answer || !fresh) return [];
+    const [times, states] = answer.axes.map(({ labels }) => labels);
+    const first = times.indexOf(now()) * states.length;
+    return states
+      .map((state, i) => ({
+        label: `${node}: ${state}`,
+        colour: i,
+        value: answer.value[first + i],
+        error: answer.error[first + i],
+      }))
+      .slice(1);
+  });
+  const missing = results.filter(({ answer, fresh }) => !answer || !fresh).length;
+  return h(
+    "article",
+    { class: "card ranking" },
+    check(`Rank what has failed or changed at ${shown(now())}`, state.ranking, () =>
+      update({ ranking: !state.ranking }),
+    ),
+    missing > 0 && hint(`${missing} of the ${results.length} nodes have no answer yet, and are left out.`),
+    barChart(bars.sort((a, b) => b.value - a.value)),
+  );
+}
+
 /** @param {string} name */
 function queryCard(name) {
   const remove = () => set(asFields(get("queries")).size > 1 ? ["queries", name] : ["queries"], undefined);
@@ -65,6 +95,7 @@ function queryCard(name) {
     other?.failure &&
       !resultOf(queryId(name)).failure &&
       h("p", { class: "fault", role: "alert" }, `What if: ${other.failure}`),
+    sweepResults(name),
   ];
   return h(
     "article",
@@ -77,6 +108,7 @@ function queryCard(name) {
         button("Delete the query", remove, { icon: "trash", bare: true }),
       ),
       queryForm(name),
+      sweepForm(name),
     ),
     div(
       `answer ${other && !other.fresh ? "lagging" : ""}`,
@@ -96,6 +128,7 @@ export function answers() {
     "answers",
     state.checked.notes.map((note) => div("note", `Note on ${note}`)),
     overTime(),
+    !isNet() && ranking(),
     div("title", h("h3", null, "Queries"), button("Add a query", add, { icon: "plus", class: "primary" })),
     ownNotes(["queries"]),
     long([...queries.keys()], queryCard, 200),

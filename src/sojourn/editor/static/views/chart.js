@@ -7,7 +7,7 @@ import { timesOf } from "../core/times.js";
 import { asText, at } from "../core/tree.js";
 import { Component, createRef, h } from "../vendor/preact.js";
 import { glyph } from "./marks.js";
-import { div, hue, memo } from "./parts.js";
+import { check, div, hue, memo } from "./parts.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT, RIGHT] = [190, 20, 22, 58, 20];
 const MAX_MARKS = 200;
@@ -182,12 +182,7 @@ export class Chart extends Component {
         h("b", null, measured(value[index], error[index])),
         error[index] > 1e-6 * Math.max(Math.abs(value[index]), 1e-6) && ` ± ${shown(error[index], 1)}`,
       );
-    const toggle = h(
-      "label",
-      { class: "check" },
-      h("input", { type: "checkbox", checked: log, onChange: () => this.setState({ log: !log }) }),
-      "log",
-    );
+    const toggle = check("log", log, () => this.setState({ log: !log }));
     return div(
       "chart",
       h("div", { ref: this.frame, style: { height: `${HEIGHT}px` } }, width > LEFT + RIGHT && this.plot(index)),

@@ -2,11 +2,12 @@
 
 import { endGroup, rename, set } from "../core/edits.js";
 import { evenly } from "../core/evidence.js";
+import { listedIn } from "../core/numbers.js";
 import { faults, faultsWithin, get, isLinked, nodes, parameters, parentsOf, quoted, statesOf } from "../core/study.js";
 import { span } from "../core/times.js";
 import { asFields, asList, asText, encode, fields, isWithin, spelt } from "../core/tree.js";
 import { Component, Fragment, h } from "../vendor/preact.js";
-import { adder, div, focusOn, hue, menu, plainly, remover, row, typed } from "./parts.js";
+import { adder, check, div, focusOn, hue, menu, plainly, remover, row, typed } from "./parts.js";
 
 const MAX_SUGGESTIONS = 60;
 
@@ -131,22 +132,13 @@ export function ticked(path, names) {
   /** @param {string} name */
   const toggle = (name) =>
     set(path, chosen.includes(name) ? chosen.filter((other) => other !== name) : [...chosen, name]);
-  const box = (/** @type {string} */ name) =>
-    h(
-      "label",
-      { class: "check" },
-      h("input", { type: "checkbox", checked: chosen.includes(name), onChange: () => toggle(name) }),
-      name,
-    );
+  const box = (/** @type {string} */ name) => check(name, chosen.includes(name), () => toggle(name));
   return div("row wrap inset", [...new Set([...names, ...chosen])].map(box));
 }
 
-/** A comma without a space stays in its number, so that 100,000 is refused and never read as two times. @param {string} words */
+/** @param {string} words */
 function timeList(words) {
-  const times = words
-    .split(/,\s+|;|\s/)
-    .map((time) => time.replace(/,$/, ""))
-    .filter(Boolean);
+  const times = listedIn(words);
   return times.length > 1 ? times : (times[0] ?? "");
 }
 
@@ -177,12 +169,7 @@ export function times(label, path, placeholder = "a time, or several") {
   const even = get(...path) instanceof Map;
   const [from, to] = span().map(String);
   const toggle = () => set(path, even ? (get(...path, "to") ?? to) : fields({ from, to, points: "101" }));
-  const box = h(
-    "label",
-    { class: "check" },
-    h("input", { type: "checkbox", checked: even, onChange: toggle }),
-    "range",
-  );
+  const box = check("range", even, toggle);
   if (!even) return row(label, numbers(label, path, placeholder), box);
   return [
     row(label, formula("First time", [...path, "from"]), "to", formula("Last time", [...path, "to"]), box),

@@ -9,7 +9,7 @@ import { actionPanel, observationPanel } from "./evidence-panel.js";
 import { choice, formula, Name, notes, others, stateDetails, states, text, when } from "./fields.js";
 import { arcPanel, modelFields, nodePanel } from "./node-panel.js";
 import { parameterPanel } from "./parameters.js";
-import { adder, button, div, focusOn, hint, row, section, switcher } from "./parts.js";
+import { adder, button, check, div, focusOn, hint, row, section, switcher } from "./parts.js";
 import { boxes } from "./rules.js";
 
 const STEPS = [
@@ -103,11 +103,6 @@ function studySettings() {
     div("row pair", h("span", { class: "label" }, label), text(label, [key], { optional: true, placeholder })),
     notes([key]),
   ];
-  const live = h("input", {
-    type: "checkbox",
-    checked: state.live,
-    onChange: () => update({ live: !state.live, order: null }),
-  });
   return [
     section("Labels", null, line("Name", "name"), line("Time unit", "time_unit", "hours, say")),
     section(
@@ -125,7 +120,7 @@ function studySettings() {
       line("Cluster size", "cluster_size", "nodes, for isolation"),
       line("Time limit", "time_limit", "seconds for each query"),
       line("Memory", "memory", "4GB, say"),
-      h("label", { class: "check" }, live, "Compute after every edit"),
+      check("Compute after every edit", state.live, () => update({ live: !state.live, order: null })),
     ),
   ];
 }

@@ -59,6 +59,10 @@ export const adder = (label, action) => button(label, action, { icon: "plus", cl
 /** @param {string} label @param {() => unknown} action */
 export const remover = (label, action) => button(label, action, { icon: "close", bare: true });
 
+/** @param {string} label @param {boolean} checked @param {() => void} onChange */
+export const check = (label, checked, onChange) =>
+  h("label", { class: "check" }, h("input", { type: "checkbox", checked, onChange }), label);
+
 /** @param {string[]} options @param {string} chosen @param {(option: string) => void} choose */
 export const switcher = (options, chosen, choose, look = "switch") =>
   h(

@@ -4,9 +4,8 @@ import { set } from "../core/edits.js";
 import { get, isNet, nodes, parameters, quoted, statesOf } from "../core/study.js";
 import { now, span } from "../core/times.js";
 import { asFields, asList, asText, fields, without } from "../core/tree.js";
-import { h } from "../vendor/preact.js";
 import { choice, condition, formula, notes, numbers, others, settings, stateDetails, states, times } from "./fields.js";
-import { div, menu, plainly, remover, row } from "./parts.js";
+import { check, div, menu, plainly, remover, row, switcher } from "./parts.js";
 
 /** @type {Map<string, {label: string, subject: string, keys: string[]}>} The first of the keys is the usual timing. */
 const KINDS = new Map([
@@ -90,9 +89,14 @@ function subjectField(subject, path) {
   );
 }
 
-/** @param {string} label @param {boolean} checked @param {() => void} onChange */
-const check = (label, checked, onChange) =>
-  h("label", { class: "check" }, h("input", { type: "checkbox", checked, onChange }), label);
+/** Rates that are typed as numbers have no parameter, and only `entries` ranks them. @param {Path} path */
+function rankedBy(path) {
+  const chosen = get(...path) === "entries" ? "Every rate" : "Parameters";
+  return row(
+    "to",
+    switcher(["Parameters", "Every rate"], chosen, (by) => set(path, by === "Parameters" ? "all" : "entries")),
+  );
+}
 
 /** @param {string} name */
 export function queryForm(name) {
@@ -144,6 +148,7 @@ export function queryForm(name) {
       query.has("at") && flag("filtered", "given", "past"),
       flag("sensitivity", "sensitivity", parameters().size ? "all" : "entries"),
     ),
+    parameters().size > 0 && query.has("sensitivity") && rankedBy([...path, "sensitivity"]),
     settings([...path, "set"], "With another value of"),
     others(path, [kind, ...keys, "set", "sensitivity"]),
     notes(path),

@@ -74,28 +74,50 @@ export function curves(answer, other, time) {
   ];
 }
 
-/** @param {Answer} answer @param {Answer} [other] */
-function bars({ axes, value, error }, other) {
-  const [names, kept] = [labels(axes), largest(value, MAX_BARS)];
-  const most = Math.max(...kept.map((i) => Math.abs(value[i])).filter(Number.isFinite)) || 1;
-  const states = axes.length === 1 && axes[0].kind === "state";
-  /** @param {number} i */
-  const line = (i) =>
+/** @typedef {{label: string, value: number, error: number, colour?: number, more?: View}} Bar */
+
+/** @param {Bar[]} all */
+export function barChart(all) {
+  const kept = largest(
+    all.map(({ value }) => value),
+    MAX_BARS,
+  ).map((i) => all[i]);
+  const most = Math.max(...kept.map(({ value }) => Math.abs(value)).filter(Number.isFinite)) || 1;
+  /** @param {Bar} bar */
+  const line = ({ label, value, error, colour = 0, more }) =>
     h(
       "tr",
-      { class: hue(states ? i : 0) },
-      h("th", null, names[i]),
+      { class: hue(colour) },
+      h("th", { title: label }, label),
       h(
         "td",
         { class: "wide" },
-        div("track", h("div", { class: "fill", style: { width: `${100 * Math.min(Math.abs(value[i]) / most, 1)}%` } })),
+        div("track", h("div", { class: "fill", style: { width: `${100 * Math.min(Math.abs(value) / most, 1)}%` } })),
       ),
-      h("td", null, h("b", null, measured(value[i], error[i]))),
-      h("td", { class: "hint" }, `± ${shown(error[i], 1)}`),
-      other && h("td", { class: "supposed" }, `what if ${measured(other.value[i], other.error[i])}`),
+      h("td", null, h("b", null, measured(value, error))),
+      h("td", { class: "hint" }, `± ${shown(error, 1)}`),
+      more,
     );
-  return [h("table", { class: "bars" }, kept.map(line)), cut(kept.length, value.length)];
+  return [h("table", { class: "bars" }, kept.map(line)), cut(kept.length, all.length)];
 }
+
+/** @param {Answer} answer @param {Answer} [other] */
+const bars = ({ axes, value, error }, other) =>
+  barChart(
+    labels(axes).map((label, i) => ({
+      label,
+      value: value[i],
+      error: error[i],
+      colour: axes.length === 1 && axes[0].kind === "state" ? i : 0,
+      more: other && h("td", { class: "supposed" }, `what if ${measured(other.value[i], other.error[i])}`),
+    })),
+  );
+
+/** In words, the answer's last number, which tornadoes and sweeps follow. @param {Axis[]} axes */
+export const lastOf = (axes) =>
+  axes.length
+    ? `the answer (${labels(axes.map((axis) => ({ ...axis, labels: axis.labels.slice(-1) })))})`
+    : "the answer";
 
 /** @param {Answer} answer @param {Answer} [other] */
 function intensities({ axes, value, error }, other) {
@@ -146,10 +168,9 @@ function tornado({ gradient, axes }) {
       h("td", null, h("b", null, Number.isNaN(size) ? "undefined" : `${size > 0 ? "+" : ""}${shown(size, 3)}%`)),
       h("td", { class: "hint" }, `slope ${shown(slope, 4)}`),
     );
-  const subject = axes.length ? `the answer (${labels(axes).at(-1)})` : "the answer";
   return div(
     "tornado",
-    h("h4", null, `How ${subject} moves when a parameter rises by 1%`),
+    h("h4", null, `How ${lastOf(axes)} moves when each of these rises by 1%`),
     h("table", { class: "bars" }, ranked.map(line)),
     cut(ranked.length, all.length),
   );
