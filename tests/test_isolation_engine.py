@@ -6,6 +6,8 @@ import random
 import numpy as np
 import pytest
 from comparing import numbers
+from harness.isolation_errors import random_evidence
+from harness.isolation_models import random_nodes
 from isolation_models import chains_from_one_root, coupled_ring
 from random_studies import random_study
 
@@ -97,6 +99,19 @@ def test_errors_cover_the_truth_on_random_rings():
             assert answer.value == pytest.approx(truth.value, rel=0.01)
             covered.append(abs(answer.value - truth.value) <= answer.error)
     assert np.mean(covered) >= 0.9
+
+
+def test_a_long_run_that_stalls_far_from_the_truth_is_not_taken_as_settled():
+    network = Network(random_nodes(15, 2.0, random.Random(332), cycles=False))
+    truth = sojourn.isolate(network, "N14", engine="exact").matrix.value
+    assert sojourn.isolate(network, "N14", method="iterate").matrix.value == pytest.approx(truth, rel=0.01)
+
+
+def test_strong_loops_outside_a_cluster_count_in_its_error():
+    network = Network(nodes := random_nodes(15, 2.0, draws := random.Random(314), cycles=False))
+    seen = random_evidence(nodes, draws)
+    truth, found = (network.given(seen, engine=e).probability("N14 == down", at=1.5) for e in ("exact", "isolation"))
+    assert found.value == pytest.approx(truth.value, rel=0.01)
 
 
 def test_a_rare_answer_of_a_stiff_model_keeps_its_digits():

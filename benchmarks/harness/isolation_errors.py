@@ -11,7 +11,7 @@ from sojourn import Evidence, Network, delayed, rate
 
 COUPLINGS = {"weak": 0.3, "strong": 1.0, "very strong": 2.0}
 SIZE = 15
-SEEDS = range(200, 210)
+SEEDS = range(200, 220)
 
 
 def slow_ancestor(draws, arm=6):
@@ -64,17 +64,23 @@ def long_run_line(what, make):
     return _line(what, *map(_spread, errors.values()), f"{answered} of {len(SEEDS)}", f"{covered} of {answered}")
 
 
+def random_evidence(nodes, draws):
+    seen = []
+    for name in draws.sample(sorted(nodes), 8):
+        time, state = draws.uniform(0.3, 2.5), draws.choice(["up", "down"])
+        kinds = {"at": time, "is": state}, {"during": [time, time + 0.5], "is": state}, {"at": time, "to": state}
+        seen.append({"node": name} | draws.choice(kinds))
+    return Evidence(seen)
+
+
 def finite_line(what, make):
     """Smoothing under eight observations of three kinds, with a tolerance of 1%."""
     errors, covered, asked = [], 0, 0
-    for seed in SEEDS[:6]:
-        network, seen = Network(nodes := make(draws := random.Random(seed))), []
-        for name in draws.sample(sorted(nodes), 8):
-            time, state = draws.uniform(0.3, 2.5), draws.choice(["up", "down"])
-            kinds = {"at": time, "is": state}, {"during": [time, time + 0.5], "is": state}, {"at": time, "to": state}
-            seen.append({"node": name} | draws.choice(kinds))
-        exact = network.given(Evidence(seen), engine="exact", tolerance=1e-7)
-        estimated = network.given(Evidence(seen), engine="isolation", cluster_size=11)
+    for seed in SEEDS[:10]:
+        network = Network(nodes := make(draws := random.Random(seed)))
+        seen = random_evidence(nodes, draws)
+        exact = network.given(seen, engine="exact", tolerance=1e-7)
+        estimated = network.given(seen, engine="isolation", cluster_size=11)
         for name in sorted(nodes)[::3]:
             truth, asked = exact.probability(f"{name} == down", at=1.5).value, asked + 1
             try:

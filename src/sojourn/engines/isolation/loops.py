@@ -17,8 +17,8 @@ from sojourn.markov.numbers import TINY, Array
 FAINTEST = 1e-3
 """A unit with a weaker way to the question is not followed. A loop through it would carry the square of this."""
 NOWHERE = -1
-EFFECT = 4.0
-"""The relative error of an answer for each unit of correlation missed, as found on random networks."""
+EFFECT = 8.0
+"""The relative error of an answer for each unit of correlation missed. On random networks it is seldom more."""
 
 
 class Arc(NamedTuple):

@@ -10,8 +10,6 @@ from sojourn.engines.exact.measures import Result
 from sojourn.errors import ComputationError
 from sojourn.markov.numbers import Array, Tolerance
 
-RECENT_WEIGHTS = (1.0, 0.2, 0.1)
-"""Of the last changes, latest first. The earlier ones guard against a change that is small by chance."""
 SLOWEST_DECAY = 0.75
 
 
@@ -36,6 +34,8 @@ class Attempt(NamedTuple):
     change: Array | None = None
     """Since the attempt before, if that is known to be more than the difference of their values."""
     outlook: Outlook = Outlook()
+    weights: Sequence[float] = (1.0, 0.2, 0.1)
+    """Of the last changes, latest first. The earlier ones guard against a change that is small by chance."""
 
 
 def remaining(attempts: Sequence[Attempt]) -> Array:
@@ -45,9 +45,9 @@ def remaining(attempts: Sequence[Attempt]) -> Array:
         return last.result.error + (0.0 if last.is_exact else np.inf)
     changes = [
         abs(new.result.value - old.result.value) if new.change is None else new.change
-        for old, new in pairwise(attempts[-1 - len(RECENT_WEIGHTS) :])
+        for old, new in pairwise(attempts[-1 - len(last.weights) :])
     ]
-    recent = sum(weight * change for weight, change in zip(RECENT_WEIGHTS, changes[::-1], strict=False))
+    recent = sum(weight * change for weight, change in zip(last.weights, changes[::-1], strict=False))
     decay = min(last.outlook.coupling, SLOWEST_DECAY)
     return last.result.error + np.maximum(recent * max(1, decay / (1 - decay)), last.outlook.missed * last.result.size)
 

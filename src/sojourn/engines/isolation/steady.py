@@ -22,6 +22,8 @@ FIRST_STATES, FIRST_TOTAL = 128, 4096
 """Where subnetworks are few, even the first are large enough to hold most shared ancestors."""
 GROWTH = 4
 """Of the states that a subnetwork may have, from one attempt to the next."""
+WEIGHTS = (1.0, 1.0, 0.5)
+"""An attempt tries only some of what lies outside, so the one before it weighs as much in the error."""
 SLOPE_ERROR = 2 * differences.STEP
 
 
@@ -37,7 +39,7 @@ def limits(method: TopDown, most_nodes: float, deadline: float) -> Iterator[Atte
         nodes = max(len(method.grouping.names(members)) for members in method.parts)
         if nodes > most_nodes or method.last.members == before:
             return
-        yield Attempt(nothing, nodes, not method.last.isolated, outlook=method.outlook)
+        yield Attempt(nothing, nodes, not method.last.isolated, outlook=method.outlook, weights=WEIGHTS)
         limit, before = limit * growth, method.last.members
 
 
