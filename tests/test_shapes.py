@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from comparing import assert_honest
 from scipy.special import gammainc
-from small_models import unit
+from small_models import stages, unit
 
 import sojourn
-from sojourn import Network, case, delayed, immediate, rate
+from sojourn import Evidence, Network, case, delayed, immediate, rate
+from sojourn.markov.numbers import Wide
 
 STATES = ["up", "down"]
 
@@ -56,3 +57,32 @@ def test_a_long_row_of_noisy_copies():
         nodes[f"C{i}"] = immediate(range(3), *rules)
     truth = [math.exp(-1), -math.expm1(-1), 0] @ np.linalg.matrix_power(channel, 40)
     assert_honest(Network(nodes).given().distribution("C40", at=1), truth, reference_error=1e-14)
+
+
+def test_costs_add_up_over_many_units_with_a_common_cause():
+    def cost(numbers):
+        nodes = {f"U{i}": unit(f"{i} * wear * (1 + count(Storm == down))") for i in numbers}
+        terms = [{"node": name, "to": "down", "amount": 2} for name in nodes]
+        terms.append({"rate": f"-0.1 * count({', '.join(f'{name} == up' for name in nodes)})"})
+        network = Network({"Storm": unit(), **nodes}, parameters={"wear": 0.1}, rewards={"cost": terms})
+        belief = network.given(Evidence().at(1, Storm="down"), engine="exact")
+        answer = belief.reward("cost", during=(0, 3), sensitivity="wear")
+        return answer.value, answer.gradient["wear"]
+
+    solved_whole = [cost(range(first, first + 4)) for first in range(0, 40, 4)]
+    np.testing.assert_allclose(cost(range(40)), np.sum(solved_whole, axis=0), 1e-9)
+
+
+def test_a_long_record_of_a_long_queue_needs_no_extended_range(monkeypatch):
+    monkeypatch.delattr(Wide, "__init__")
+    counts, evidence = np.cumsum(steps := np.arange(80) % 2 * 9), Evidence()
+    for time, count in enumerate(counts, 1):
+        evidence = evidence.at(time, X=count)
+    truth = sum(step * math.log(1e-2) - 1e-2 - math.lgamma(step + 1) for step in steps)
+    assert_honest(stages([1e-2] * 500).given(evidence).log_likelihood(), truth, reference_error=1e-15)
+
+
+def test_one_less_a_near_certainty_keeps_its_digits():
+    network = Network({f"U{i}": unit(1e-14, 1) for i in range(12)})
+    answer = network.given().mean(f"1 - count({' and '.join(f'U{i} == up' for i in range(12))})", at=math.inf)
+    assert_honest(answer, -math.expm1(-12 * math.log1p(1e-14)))

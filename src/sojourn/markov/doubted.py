@@ -42,6 +42,9 @@ class Doubted(Scaled):
     def decayed(self, rate: float) -> "Doubted":
         return self.linearly(lambda part: part.decayed(rate))
 
+    def without_slack(self, among: Array | None) -> "Doubted":
+        return self.linearly(lambda part: part.without_slack(among))
+
     def __add__(self, other: Scaled) -> "Doubted":
         return Doubted(self.best + other, self.doubt)
 

@@ -64,9 +64,8 @@ class Flow(Generic[M]):
             result = vector.linearly(lambda part: self.by_series(part, duration, backward))
         if isinstance(result, Doubted):
             result = cast(M, result.folded(self.truncation))
-        elif result.slack and result.slack < EPS * self.generator.gather(result.values).min(initial=np.inf):
-            # Every state has since gained far more than was lost, so the loss need not be carried on.
-            result = self.number(result.values, result.exponent, result.error + EPS)
+        else:
+            result = result.without_slack(self.generator.allowed)
         if self.count <= MAX_REMEMBERED_STATES:  # Queries often share their time.
             self._latest[backward] = vector, duration, result
         return result

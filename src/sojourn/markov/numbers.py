@@ -113,6 +113,12 @@ class Magnitudes:
         factor = math.exp(shift * LOG2 - rate)
         return type(self)(self.values * factor, self.exponent - shift, error, self.slack * factor)
 
+    def without_slack(self, among: Array | None) -> Self:
+        """Only the entries `among` these can be off. If all are far above the slack, it is a rounding error."""
+        if self.slack and self.slack < EPS * self.values.min(initial=np.inf, where=True if among is None else among):
+            return type(self)(self.values, self.exponent, self.error + EPS)
+        return self
+
     def joined(self, other: Self) -> Self:
         """The two vectors end to end."""
         before, after = np.zeros(self.values.size), np.zeros(other.values.size)

@@ -48,6 +48,21 @@ def sum_of(terms: Iterable[Expression]) -> Expression:
     return _folded("+", terms, ZERO, None)
 
 
+def addends(value: Expression) -> list[Expression]:
+    """Terms that add up to the value. Where only one varies, as in 1 - x, it stays whole and keeps its digits."""
+    match value:
+        case Apply("count", conditions):
+            terms: list[Expression] = [Apply("count", (condition,)) for condition in conditions]
+        case Apply("+", operands):
+            terms = [term for operand in operands for term in addends(operand)]
+        case Apply("*", operands) if len(varying := [operand for operand in operands if operand.nodes]) == 1:
+            factors = [operand for operand in operands if not operand.nodes]
+            terms = [product_of([*factors, term]) for term in addends(varying[0])]
+        case _:
+            terms = []
+    return terms if sum(bool(term.nodes) for term in terms) > 1 else [value]
+
+
 def _folded(
     operator: str, operands: Iterable[Expression], neutral: Expression, absorbing: Expression | None
 ) -> Expression:

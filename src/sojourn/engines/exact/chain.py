@@ -34,6 +34,8 @@ class Step(NamedTuple):
     forward: LinearMap
     backward: LinearMap
     gain: float = 1.0
+    is_mask: bool = False
+    """Whether it only scales each entry, so that nothing can have been lost from those that it sets to 0."""
 
     @classmethod
     def of(cls, operator: Operator) -> "Step":
@@ -42,7 +44,10 @@ class Step(NamedTuple):
         )
 
     def apply(self, vector: M, backward: bool = False) -> M:
-        return vector.map(self.backward if backward else self.forward, self.gain)
+        result = vector.map(self.backward if backward else self.forward, self.gain)
+        if self.is_mask and result.slack:  # Or it would grow with every observation, as their probability shrinks.
+            return result.without_slack(self.forward(np.ones(result.values.size)) > 0)
+        return result
 
 
 class Chain(Generic[M]):
@@ -179,7 +184,7 @@ class Chain(Generic[M]):
         def weigh(vector: Array) -> Array:
             return (vector.reshape(-1, *shape) * combined).ravel()
 
-        return Step(weigh, weigh, float(combined.max()))
+        return Step(weigh, weigh, float(combined.max()), is_mask=True)
 
     def by_alternative(self, event: Weigh, before: M, after: M) -> M:
         """For each alternative, the weight of the paths that take it, from the vectors on either side of the event."""

@@ -32,6 +32,7 @@ from sojourn.model.expressions import (
     StateIndex,
     Values,
 )
+from sojourn.model.symbolic import addends
 from sojourn.queries.questions import AtTimes, Distribution, Mean, Probability
 
 SHORT_TRY = 20_000
@@ -94,15 +95,7 @@ class Split:
                     )
                 yield ONE, code
             case Mean():
-                yield from ((term.when, summand) for term in self.measure.terms for summand in _summands(term.value))
-
-
-def _summands(value: Expression) -> Sequence[Expression]:
-    if isinstance(value, Apply) and value.operator == "count":
-        return [Apply("count", (condition,)) for condition in value.operands]
-    if isinstance(value, Apply) and value.operator == "+":
-        return [summand for operand in value.operands for summand in _summands(operand)]
-    return [value]
+                yield from ((term.when, summand) for term in self.measure.terms for summand in addends(term.value))
 
 
 def combined(split: Split, solvers: Solvers, parameters: Values, times: Array) -> Result | None:

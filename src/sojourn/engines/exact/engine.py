@@ -1,8 +1,10 @@
 """The exact engine: splits a question into the parts that bear on it, solves those, and holds it to the tolerance."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Nodes, Structure
+from sojourn.engines.exact.summands import summands
 from sojourn.engines.exact.totals import rate_split, total_by_parts
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, InputError
@@ -20,9 +23,11 @@ from sojourn.evidence.actions import restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov import bases
-from sojourn.markov.numbers import Estimate, Tolerance
+from sojourn.markov.numbers import EPS, Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
 from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query, Total
+
+T = TypeVar("T")
 
 WORTH_REDUCING = 256
 """A model with no more joint states than this is solved whole, once for all its queries."""
@@ -40,9 +45,8 @@ class ExactEngine:
         self.whole = frozenset(self.model.nodes)
         self.reduces = options.representation == "auto" and self.structure.size(self.whole) > WORTH_REDUCING
         self.observed_parts = self.structure.observed_parts if self.reduces else [self.whole]
-        self._by_node: dict[str, list[int]] = {}
-        for index, observation in enumerate(observations):
-            self._by_node.setdefault(observation.node, []).append(index)
+        self._observations_of = _finder(observations, lambda observation: [observation.node])
+        self._actions_on = _finder(actions, lambda a: [None] if a.effect.settings else dict(a.effect.do))
         self._solvers = Recent(8 + len(self.observed_parts))
         self._checked: set[Values] = set()
 
@@ -67,6 +71,8 @@ class ExactEngine:
                 for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
+        if result := self._sum([self._result(summand, points) for summand in summands(self, query)]):
+            return result
         split = self.split(measure, nodes := self.bearing_on(measure))
         self.check_evidence(parameters, frozenset() if split else nodes)
         if split:
@@ -85,7 +91,17 @@ class ExactEngine:
     def _gradient(self, query: Query, points: Array, answers: Result) -> Result:
         from sojourn.engines.exact.differentiating import gradient
 
-        return gradient(self, query, points, answers)
+        parts = [self._gradient(summand, points, self._result(summand, points)) for summand in summands(self, query)]
+        return self._sum(parts) or gradient(self, query, points, answers)
+
+    def _sum(self, parts: list[Result]) -> Result | None:
+        """None where they are not good enough together, or where endless gains meet endless losses."""
+        with np.errstate(invalid="ignore"):
+            total = Result(*np.sum(parts, axis=0)) if parts else None
+        if total is None or np.isnan(total.value).any():
+            return None
+        total.error[...] += len(parts) * EPS * total.size
+        return total if total.meets(self.options.tolerance) else None
 
     def is_large(self, nodes: Nodes) -> bool:
         return self.reduces and self.structure.size(nodes) > WORTH_REDUCING
@@ -133,10 +149,7 @@ class ExactEngine:
         watched = watched if watched is not None and self.spaces.can_merge(nodes, watched) else None
 
         def make() -> Solver:
-            observations = [
-                self.observations[i] for i in sorted(i for name in nodes for i in self._by_node.get(name, ()))
-            ]
-            actions = restricted(self.actions, nodes)
+            observations, actions = self._observations_of(nodes), restricted(self._actions_on([None, *nodes]), nodes)
             moments = compile_timeline(self.model.restricted_to(nodes), parameters, observations, actions)
             space = self.spaces.of(
                 nodes, (a.effect for a in actions), parameters, self.options.representation, stop, watched
@@ -145,6 +158,15 @@ class ExactEngine:
             return Solver(space, parameters, moments, self.options, len(moments) * parts)
 
         return self._solvers.get((nodes, parameters, stop, watched), make)
+
+
+def _finder(items: Sequence[T], keys_of: Callable[[T], Iterable[Hashable]]) -> Callable[[Iterable[Hashable]], list[T]]:
+    """Gives the items that have any of some keys, in their order, without a look at the others."""
+    places = defaultdict(list)
+    for index, item in enumerate(items):
+        for key in keys_of(item):
+            places[key].append(index)
+    return lambda keys: [items[index] for index in sorted({index for key in keys for index in places.get(key, ())})]
 
 
 def answered(

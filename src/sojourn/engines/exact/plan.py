@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from sojourn.engines.exact.explorer import TooMany
 from sojourn.engines.exact.space import WAY_OUT
 from sojourn.engines.exact.spaces import searching_at_most
 from sojourn.engines.exact.structure import Nodes
+from sojourn.engines.exact.summands import summands
 from sojourn.engines.exact.variables import Lone
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
@@ -30,20 +32,25 @@ PASSES_PER_FIT, PASSES_PER_QUANTILE = 20, 15
 
 
 def plan(engine: ExactEngine, query: Query) -> Plan:
-    measure, parameters = query.measure, engine.parameters.replacing(query.settings)
-    split = engine.split(measure, nodes := engine.bearing_on(measure))
-    parts = [frozenset(members) for members in split.members.values()] if split else [nodes] * bool(nodes)
-    lone = (
-        {part: _closed_form(split, part, parameters) for part in split.members if split.is_lone(part)} if split else {}
-    )
+    nodes, parameters = engine.bearing_on(query.measure), engine.parameters.replacing(query.settings)
     others = [part for part in engine.observed_parts if not part <= nodes]
     try:
-        stop = None if split else engine.stop(measure, nodes)
-        jobs = [lone.get(part) or _job(engine, part, parameters, measure, stop) for part in parts]
+        jobs = [job for part in summands(engine, query) or [query] for job in _jobs(engine, part.measure, parameters)]
         jobs += [_job(engine, part, parameters, Measure(), None) for part in others]
     except TooLarge as error:
         return Plan(query.title, "exact", obstacle=str(error))
     return Plan(query.title, "exact", tuple(jobs), len(engine.whole.difference(nodes, *others)))
+
+
+def _jobs(engine: ExactEngine, measure: Measure, parameters: Values) -> Iterator[Job]:
+    if split := engine.split(measure, nodes := engine.bearing_on(measure)):
+        for part, members in split.members.items():
+            if split.is_lone(part):
+                yield _closed_form(split, part, parameters)
+            else:
+                yield _job(engine, frozenset(members), parameters, measure, None)
+    elif nodes:
+        yield _job(engine, nodes, parameters, measure, engine.stop(measure, nodes))
 
 
 def _closed_form(split: Split, nodes: Nodes, parameters: Values) -> Job:
