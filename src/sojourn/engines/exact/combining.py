@@ -11,12 +11,14 @@ from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import chain, repeat
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sojourn.engines.exact.circuits import Circuit
 from sojourn.engines.exact.diagrams import FALSE, TRUE, Diagrams, Evaluator, Functions, TooIntricate
 from sojourn.engines.exact.measures import Result
+from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Nodes, Structure
 from sojourn.engines.exact.variables import Lone, Solved, Solvers, Variable
 from sojourn.markov.numbers import EPS, UNDERFLOW, Array
@@ -32,10 +34,12 @@ from sojourn.model.expressions import (
     StateIndex,
     Values,
 )
+from sojourn.model.nodes import Model
 from sojourn.model.symbolic import addends
 from sojourn.queries.questions import AtTimes, Distribution, Mean, Probability
 
 SHORT_TRY = 20_000
+_BUILT = WeakKeyDictionary[Model, Recent]()
 
 REGROUPED = {"and": "and", "or": "or", "+": "+", "*": "*", "min": "min", "max": "max", "count": "+"}
 """Operators whose operands may be gathered by part, and how the parts' results then combine."""
@@ -142,11 +146,19 @@ class Combination:
 
     @cached_property
     def evaluators(self) -> list[Evaluator]:
+        """Kept with the model, since several queries often ask about one gate. So is the news that there are none."""
+        outcomes = tuple((tuple(variable.atoms), variable.outcomes.tobytes()) for variable in self.variables)
+        key = tuple(self.split.terms), outcomes, self.parameters
+        if (found := _BUILT.setdefault(self.split.model, Recent(4)).get(key, self._smallest)) is None:
+            raise TooIntricate
+        return found
+
+    def _smallest(self) -> list[Evaluator] | None:
         """Neither form is always the smaller. Diagrams usually are, and show within a little work if they are not."""
-        for functions in (Diagrams(SHORT_TRY), Circuit()):
+        for functions in (Diagrams(SHORT_TRY), Circuit(), Diagrams()):
             with suppress(TooIntricate):
                 return self._evaluators(functions)
-        return self._evaluators(Diagrams())
+        return None
 
     def _evaluators(self, functions: Functions) -> list[Evaluator]:
         self.functions, self.built = functions, {}
