@@ -15,7 +15,8 @@ import sojourn
 from sojourn import Evidence, FaultTree
 from sojourn.cli.main import main
 from sojourn.engines.exact import combining, engine, explorer
-from sojourn.trees import by_parts, diagnosis, orders
+from sojourn.trees import by_parts, cut_sets, diagnosis, orders
+from sojourn.trees.analysis import Analysis
 
 
 @pytest.fixture
@@ -71,6 +72,23 @@ def test_a_static_report_matches_enumeration(load, seed, short_try, monkeypatch)
             top / if_up if if_up else math.inf,
         ]
         assert found == pytest.approx(truth, rel=1e-9, abs=1e-13)
+
+
+def test_cut_sets_of_high_order_are_found_among_many_shared_events(load, monkeypatch):
+    monkeypatch.setattr(cut_sets, "MAX_STEPS", 20_000)
+    text, _ = static_tree(0, 1000, 30)
+    tree = load(text)
+    belief = tree.network.given()
+    rows = Analysis(tree._tree, belief._problem, belief._options, 1).cut_sets(2).rows
+    cuts = [set(events.split(", ")) for events, _, _ in rows]
+    assert len(cuts) == 2
+    assert all(fails(text, cut) and not any(fails(text, cut - {event}) for event in cut) for cut in cuts)
+
+
+def test_fussell_vesely_is_left_empty_in_a_dynamic_tree(load):
+    report = load("toplevel T; T pand A B; A lambda=1; B lambda=2;").report(1)
+    assert [row["fussell_vesely"] for row in report["importance"].to_json()] == [None, None]
+    assert "fussell_vesely is left empty" in report.notes[0]
 
 
 @pytest.mark.parametrize("seed", [1, 2, 4, 5, 7, 9])

@@ -1,5 +1,6 @@
 """A fault tree at the end of its mission: its independent parts, its events' importance and its cut sets."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -55,7 +56,7 @@ class Analysis:
                 birnbaum = given[1, 1] - given[1, 0] if top < 0.5 else given[0, 0] - given[0, 1]
                 top = top if up and failed else given[1, int(failed > 0)]
                 criticality = birnbaum * failed / top if failed else 0.0
-                vesely = self._fussell_vesely.get(event, criticality)
+                vesely = self._fussell_vesely.get(event, math.nan)
                 numbers = failed, birnbaum, criticality, vesely, given[1, 1] / top, top / given[1, 0]
                 rows.append((event, *map(float, numbers)))
         rows.sort(key=lambda row: (-np.nan_to_num(row[3]).round(12), row[0]))
@@ -102,7 +103,7 @@ class Analysis:
             reason = "its gates share too many events"
             with suppress(TooIntricate):
                 return self._by_cut_sets()
-        self.notes.append(f"fussell_vesely is taken as 1 - 1 / rrw, and not from the cut sets, since {reason}.")
+        self.notes.append(f"fussell_vesely is left empty, since {reason}. Some tools give criticality under that name.")
         return {}
 
     def _by_cut_sets(self) -> dict[str, float]:

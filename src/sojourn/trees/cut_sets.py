@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, combinations, count, product
 from typing import NamedTuple
 
@@ -11,11 +11,14 @@ from sojourn.engines.exact.structure import Nodes
 from sojourn.trees.logic import Logic
 
 MAX_STEPS = 200_000
+TUNING_TURNS = 40
 
 Family = dict[Nodes, float]
 """Minimal sets of events, each with its probability, the greatest first."""
 Families = Callable[[frozenset[int]], Family]
 """Those that make some leaves of one part hold together."""
+Edge = tuple[int, int]
+"""A gate and one of its children."""
 
 
 class _Choice(NamedTuple):
@@ -44,22 +47,58 @@ class CutSets:
         best = {leaf: max(families(frozenset([leaf])).values(), default=0.0) for leaf in logic.leaves}
         self.costs = {leaf: -math.log(chance) if chance else math.inf for leaf, chance in best.items()}
         self.leaves_of: dict[Nodes, list[int]] = defaultdict(list)
-        paths = defaultdict(float, {logic.top: 1.0})
+        self.paths = defaultdict(float, {logic.top: 1.0})
         for gate, vote in reversed(logic.votes.items()):
             for child in vote.children:
-                paths[child] += paths[gate]
-        self.paths = defaultdict[Nodes, float](float)
+                self.paths[child] += self.paths[gate]
         for leaf, (part, _) in logic.leaves.items():
-            self.paths[part] += paths[leaf]
             self.leaves_of[part].append(leaf)
-        self.least = {leaf: self.costs[leaf] / self.paths[part] for leaf, (part, _) in logic.leaves.items()}
-        self.shared = {leaf: Counter([part] * (self.paths[part] > 1)) for leaf, (part, _) in logic.leaves.items()}
-        """Below each element, the paths to each part that has several."""
-        self.children: dict[int, list[int]] = {}
-        for gate, (needed, children) in logic.votes.items():
-            self.children[gate] = sorted(children, key=self.least.__getitem__)
-            self.least[gate] = self._least(_Choice(gate, needed, 0))
-            self.shared[gate] = sum((self.shared[child] for child in children if self.shared[child]), Counter())
+        shares = self._tuned_shares()
+        self._price(shares)
+        self.shared_parts = {logic.leaves[leaf].part for _, leaf in shares}
+        self.shared: dict[tuple[int, int], Counter[Nodes]] = {}
+        """By gate and position, the share of each part's cost that lies below the children from there on."""
+        for gate, children in self.children.items():
+            ahead = Counter[Nodes]()
+            for position, child in reversed(list(enumerate(children))):
+                if (gate, child) in shares:
+                    ahead = ahead + Counter({logic.leaves[child].part: shares[gate, child]})
+                elif below := self.shared.get((child, 0)):
+                    ahead = ahead + below
+                self.shared[gate, position] = ahead
+
+    def _tuned_shares(self) -> dict[Edge, float]:
+        """Any spread is valid, but cost that is left on paths which the leading sets avoid makes the search long."""
+        groups = [
+            {(gate, leaf): 1.0 for leaf in leaves for gate in self.logic.parents[leaf]}
+            for leaves in self.leaves_of.values()
+            if sum(map(self.paths.__getitem__, leaves)) > 1
+        ]
+        highest, best = 0.0, dict[Edge, float]()
+        for turn in range(TUNING_TURNS if groups else 0):
+            totals = [sum(self.paths[gate] * weight for (gate, _), weight in group.items()) for group in groups]
+            shares = {e: weight / total for g, total in zip(groups, totals, strict=True) for e, weight in g.items()}
+            if (least := self._price(shares)) >= highest:
+                highest, best = least, shares
+            cheapest = {self.logic.top}
+            for gate, (needed, _) in reversed(self.logic.votes.items()):
+                cheapest.update(self.children[gate][:needed] if gate in cheapest else ())
+            for group in groups:
+                for gate, leaf in group:
+                    if gate in cheapest and leaf in self.children[gate][: self.logic.votes[gate].needed]:
+                        group[gate, leaf] *= 1 + 8 / (4 + turn)
+        return best
+
+    def _price(self, shares: Mapping[Edge, float]) -> float:
+        """Sort each gate's inputs by the least that they can cost, and return that of the top."""
+        least = dict(self.costs)
+        self.children: dict[int, tuple[int, ...]] = {}
+        self.prices: dict[int, tuple[float, ...]] = {}
+        for gate, (needed, children) in self.logic.votes.items():
+            priced = sorted((least[child] * shares.get((gate, child), 1.0), child) for child in children)
+            self.prices[gate], self.children[gate] = zip(*priced, strict=True)
+            least[gate] = self._least(_Choice(gate, needed, 0))
+        return least[self.logic.top]
 
     def leading(self, most: int) -> Family:
         found: Family = {}
@@ -83,8 +122,8 @@ class CutSets:
         return dict(sorted(found.items(), key=lambda entry: (-entry[1], sorted(entry[0]))))
 
     def _least(self, choice: _Choice) -> float:
-        cheapest = self.children[choice.gate][choice.first : choice.first + choice.needed]
-        return sum(self.least[child] for child in cheapest) if len(cheapest) == choice.needed else math.inf
+        cheapest = self.prices[choice.gate][choice.first : choice.first + choice.needed]
+        return sum(cheapest) if len(cheapest) == choice.needed else math.inf
 
     def _bound(self, partial: _Partial) -> float:
         paid: dict[Nodes, float] = {}
@@ -92,10 +131,10 @@ class CutSets:
             part = self.logic.leaves[leaf].part
             paid[part] = max(self.costs[leaf], paid.get(part, 0.0))
         total = sum(map(self._least, partial.pending))
+        ahead = [shares for gate, _, first in partial.pending if (shares := self.shared.get((gate, first)))]
         for part, cost in paid.items():
-            ahead = (child for gate, _, first in partial.pending for child in self.children[gate][first:])
-            again = sum(self.shared[child][part] for child in ahead) if self.paths[part] > 1 else 0
-            total += cost * max(0.0, 1 - again / self.paths[part]) if cost < math.inf else cost
+            again = sum(shares.get(part, 0.0) for shares in ahead) if part in self.shared_parts else 0.0
+            total += cost * max(0.0, 1 - again) if cost < math.inf else cost
         return round(total, 9)
 
     def _taking(self, partial: _Partial, element: int) -> _Partial:

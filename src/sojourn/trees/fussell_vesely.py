@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sojourn.engines.exact.diagrams import FALSE, TRUE, Diagrams
+from sojourn.engines.exact.diagrams import FALSE, TRUE, Diagrams, TooIntricate
 from sojourn.model.expressions import Array
 from sojourn.trees.logic import Logic, Vote
 
@@ -23,8 +23,11 @@ def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, floa
     for module in (gate for gate in votes if gate in modules):
         inputs, gates = _within(votes, modules, module)
         built = {element: diagrams.branch(level, (FALSE, TRUE)) for level, element in enumerate(inputs)}
+        most = len(diagrams.levels) + 10 * MAX_WORK // len(inputs)  # Beyond this, the passes below would be refused.
         for gate in gates:
             built[gate] = diagrams.at_least(votes[gate].needed, [built[child] for child in votes[gate].children])
+            if len(gates) > 1 and len(diagrams.levels) > most:
+                raise TooIntricate
         table = [chances[element].tolist() for element in inputs]
         chances[module] = _chances(diagrams, built[module], table)
         vertices, closures = diagrams.below([built[module]]), {FALSE: FALSE, TRUE: TRUE}

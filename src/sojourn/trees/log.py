@@ -112,7 +112,8 @@ def _timed(block: Block, columns: Mapping[str, str], worded: list[str], layout: 
 def _rows(tree: Tree, rows: Rows, worded: list[str], layout: Layout) -> Iterator[_Row]:
     faults, block = list(rows.faults.values()), rows.block
     texts = [cells.coded(block.frame[name]) for name in worded]
-    has_start = layout.origin is not None or np.isfinite(cells.numbers(block, block.frame.columns[0], layout)).any()
+    is_numbered = bool(np.isfinite(cells.numbers(block, block.frame.columns[0], layout)).any())
+    has_start = is_numbered or layout.origin is not None
     for index, (time, number) in enumerate(zip(rows.time.tolist(), rows.number.tolist(), strict=True)):
         (name, *words), place = (column.texts[column.codes[index]] for column in texts), block.place(number)
         try:
