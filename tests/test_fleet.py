@@ -119,6 +119,19 @@ def test_random_studies(alone):
     assert len(alone) < 12
 
 
+@pytest.mark.parametrize("visits", [False, True])
+def test_batched_derivatives_agree_with_the_adjoint(visits, alone):
+    names = ["fail", "mend", "cover", "effect", "load"]
+    chosen = ("filtered", "rate", "total", "reach", "life", "what if", "fit")
+    queries = {name: QUERIES[name] | {"sensitivity": names} for name in chosen}
+    study = sojourn.Study({**MODEL, "queries": queries, "actions": [{"at": 0.61, "set": {"mend": 5}}]})
+    table = records(3, seed=3).query("id > 0").assign(load=lambda rows: rows.id + 0.5)
+    together = run_fleet(study, table, visits=visits)
+    assert not alone
+    apart = run_fleet(study, table, visits=visits, representation="dense")
+    assert (abs(together.value - apart.value) <= together.error + apart.error).all()
+
+
 def inspections(units, seed):
     """Visits at which each node may be seen, and some states are given as probabilities."""
     rng = np.random.default_rng(seed)

@@ -16,13 +16,14 @@ from sojourn.api.reading import OPTION_KEYS, read_evidence
 from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.engines.batch.batch import Crowded, Solved, batch_of
-from sojourn.engines.batch.measures import measure_all
+from sojourn.engines.batch.slopes import with_slopes
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
-from sojourn.evidence.actions import in_order
+from sojourn.evidence.actions import Effect, in_order
 from sojourn.markov.threads import serial_blas
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import Array
+from sojourn.model.thresholds import in_conditions
 from sojourn.queries.answers import cells
 from sojourn.queries.questions import Query
 from sojourn.records.histories import Histories
@@ -141,20 +142,19 @@ class _Piece:
     def _batched(self, units: Array) -> None:
         problem, tolerance = self.belief._problem, self.belief._options.tolerance
         histories = self.histories.only(np.isin(np.arange(len(self.histories.names)), units))
-        queries = {name: query for name, query in self.queries.items() if not query.sensitivity}
+        queries = {name: query for name, query in self.queries.items() if _is_smooth(problem, histories, query)}
         for settings in dict.fromkeys(query.settings for query in queries.values()):
-            alike = {name: query.measure for name, query in queries.items() if query.settings == settings}
+            alike = {name: query for name, query in queries.items() if query.settings == settings}
             parameters = problem.definition.parameters.replacing(settings)
-            asked = frozenset[str]().union(*(measure.nodes for measure in alike.values()))
-            if not (batch := batch_of(problem, histories.without(settings), parameters, asked)):
+            asked = frozenset[str]().union(*(query.measure.nodes for query in alike.values()))
+            if not (batch := batch_of(problem, own := histories.without(settings), parameters, asked)):
                 continue
             solved = Solved(batch, parameters)
-            for name, measure in alike.items():
-                if result := measure_all(solved, measure, self.offsets[units], tolerance):
-                    meets = (result.error <= tolerance.allowed(result.size)) & ~np.isnan(result.value)
-                    good = meets.all(axis=1) & ~solved.doubtful & ~batch.timelines.unsupported
-                    where = units[good], self.columns[name]
-                    self.value[where], self.error[where], self.engine[where] = result.value[good], result.error[good], 1
+            for name, result in with_slopes(solved, alike, own.covariates.names, self.offsets[units], tolerance):
+                meets = (result.error <= tolerance.allowed(result.size)) & ~np.isnan(result.value)
+                good = meets.all(axis=1) & ~solved.doubtful & ~batch.timelines.unsupported
+                where = units[good], self.columns[name]
+                self.value[where], self.error[where], self.engine[where] = result.value[good], result.error[good], 1
 
     def _alone(self, unit: int) -> None:
         @cache
@@ -175,6 +175,14 @@ class _Piece:
             self.value[where] = np.ravel([answer.value, *answer.gradient.values()])
             self.error[where] = np.ravel([answer.error, *answer.gradient_error.values()])
             self.engine[where] = self.engines.setdefault(answer.engine, len(self.engines))
+
+
+def _is_smooth(problem: Problem, histories: Histories, query: Query) -> bool:
+    """Whether no condition reads a parameter by which the query takes a derivative."""
+    effects = [effect for _, effect in problem.actions]
+    effects += [fact.meaning for fact in histories.facts if isinstance(fact.meaning, Effect)]
+    more = [*query.measure.expressions, *(effect.when for effect in effects)]
+    return in_conditions(problem.definition.model, more).isdisjoint(query.sensitivity)
 
 
 def _later(query: Query, offset: float) -> Query:

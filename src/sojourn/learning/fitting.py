@@ -23,6 +23,7 @@ from sojourn.learning.scales import Scales
 from sojourn.learning.uncertainty import Estimate, estimates
 from sojourn.model.expressions import Array
 from sojourn.model.nodes import Model
+from sojourn.model.thresholds import in_conditions
 from sojourn.queries.answers import aligned
 from sojourn.records.histories import Histories
 from sojourn.records.layout import Layout, several
@@ -202,10 +203,8 @@ def fit(
 
 def _adjustable(model: Model) -> set[str]:
     """The parameters on which the likelihood depends smoothly."""
-    parts = (part for node in model.nodes.values() for expression in node.expressions for part in expression.walk())
-    in_conditions = {name for part in parts if part.is_condition for name in part.parameters}
     used = {name for node in model.nodes.values() for name in node.parameters}
-    return used.difference(in_conditions, deciding_parameters(model, ()))
+    return used.difference(in_conditions(model), deciding_parameters(model, ()))
 
 
 def _hill(likelihood: Likelihood, scales: Scales, priors: Mapping[str, Prior]) -> Hill:

@@ -1,6 +1,7 @@
 """Many small chains at once: each row of a batch has its own chain, start and duration.
 
 This is the ladder's scaling and squaring, laid out for hundreds of thousands of rows. Nothing is ever subtracted.
+Rates may be complex, to carry a derivative in their imaginary parts.
 """
 
 from collections.abc import Iterator
@@ -60,7 +61,7 @@ class Stack:
         """As `Generator`, with a first axis for the chains. States from `second` on form a coupled block."""
         self.rates, self.exits, self.leak = rates, exits, leak
         size = self.size = exits.shape[1]
-        pace = exits.max(axis=1)
+        pace = exits.real.max(axis=1)
         self.pace = np.where(pace > 0, pace, pace[pace > 0].min(initial=1.0))
         self.unit = np.ldexp(0.25, -np.frexp(self.pace)[1])
         self.step = (rates + (self.pace[:, None] - exits)[:, :, None] * np.eye(size)) * self.unit[:, None, None]
@@ -68,7 +69,7 @@ class Stack:
         self._same_block = block[:, None] == block
 
         # The series runs until it changes no entry, however small. The last column gathers what is lost.
-        with_sink = np.zeros((len(rates), size + 1, size + 1))
+        with_sink = np.zeros((len(rates), size + 1, size + 1), rates.dtype)
         with_sink[:, :size, :size], with_sink[:, :size, size] = self.step, leak * self.unit[:, None]
         with_sink[:, :size, :size] *= self._same_block
         with_sink[:, size, size] = self.pace * self.unit
@@ -85,7 +86,7 @@ class Stack:
         """A row and what it has lost sum to 1, which keeps squaring from doubling the rounding errors."""
         whole = matrix.sum(axis=2, where=self._same_block) * np.exp(log)[:, None] + self._lost
         matrix, self._lost = matrix / whole[:, :, None], self._lost / whole
-        largest = matrix.max(axis=(1, 2))
+        largest = matrix.real.max(axis=(1, 2))
         gain = np.ldexp(1.0, np.where(largest > 0, np.minimum(1 - np.frexp(largest)[1], 1000), 0))
         self._rungs.append(matrix * gain[:, None, None])
         self._logs.append(log - np.log(gain))
@@ -118,6 +119,7 @@ class Stack:
 
     def advance(self, rows: Array, which: Array, durations: Array, backward: bool = False) -> tuple[Array, Array]:
         """The rows after their durations, and the log of a factor that each still lacks."""
+        rows = rows.astype(self.step.dtype, copy=False)
         result, logs, moving = rows.copy(), np.zeros(len(rows)), np.flatnonzero(durations)
         for within, selector in chunks(which[moving], self.size):
             chosen = moving[within]
@@ -174,7 +176,7 @@ class Stack:
 def _series(steps: Array) -> tuple[Array, int]:
     term, order = steps, 1
     total = steps + np.eye(steps.shape[1])
-    while (term > total * (EPS / 8)).any():
+    while (term.real > total.real * (EPS / 8)).any():
         order += 1
         term = term @ steps / order
         total += term

@@ -36,3 +36,9 @@ def at_thresholds(
                 ):
                     found.add(name)
     return found
+
+
+def in_conditions(model: Model, more: Iterable[Expression] = ()) -> set[str]:
+    """The parameters that any condition reads, in the nodes or in these expressions."""
+    expressions = (*(expression for node in model.nodes.values() for expression in node.expressions), *more)
+    return {name for whole in expressions for part in whole.walk() if part.is_condition for name in part.parameters}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -132,13 +133,17 @@ class Batch:
             weights[moments] *= factors if repeats.max() == 1 else factors ** repeats[:, None]
         return weights
 
-    def matrices(self, parameters: Parameters, *leading: int) -> Matrices:
+    def values(self, parameters: Parameters) -> dict[str, Any]:
+        """With a value for each setting, of those that covariates and actions replace."""
         own = {n: np.where(v == UNSET, parameters[n], v) for n, v in self.timelines.settings.items()}
-        return Matrices(self.model, self.masks, {**parameters, **own}, (*leading, self.settings))
+        return {**parameters, **own}
+
+    def matrices(self, parameters: Parameters, *leading: int) -> Matrices:
+        return Matrices(self.model, self.masks, self.values(parameters), (*leading, self.settings))
 
     def events(self, matrices: Matrices, amounts: Array | None = None) -> Array:
         """With `amounts`, what the forced jumps earn."""
-        events = np.zeros((self.event.max() + 1, self.size, self.size))
+        events = np.zeros((self.event.max() + 1, self.size, self.size), matrices.rates.dtype)
         for happening, chosen, before, after in self.groups:
             if amounts is None or any(isinstance(event, Force) for event in happening.events):
                 events[chosen] = matrices.event(happening, before, after, amounts)
@@ -154,22 +159,23 @@ def _varies(happening: Happening) -> bool:
 
 def confined(rates: Array, exits: Array, kept: Array, allowed: Array) -> tuple[Array, Array, Array]:
     """Rates, exits and leak. A state that is not allowed empties as fast as any, so that it never sets the scale."""
-    pace = (exits * allowed).max(axis=1, keepdims=True)
+    pace = (exits.real * allowed).max(axis=1, keepdims=True)
     return rates * kept, np.where(allowed, exits, pace), np.where(allowed, (rates * ~kept).sum(axis=2), pace)
 
 
 class Solved:
     """The passes of a batch under one set of values."""
 
-    def __init__(self, batch: Batch, parameters: Values) -> None:
+    def __init__(self, batch: Batch, parameters: Values, nudged: Matrices | None = None) -> None:
+        """`nudged` matrices are complex, and so is then all that follows from them."""
         self.batch, self.parameters = batch, parameters
-        self.matrices = batch.matrices(parameters)
+        self.matrices = nudged or batch.matrices(parameters)
         self.rates = self.matrices.rates[batch.chain_setting]
         self.stack = Stack(*confined(self.rates, self.rates.sum(axis=2), batch.kept, batch.allowed))
         weights = batch.weights.copy() if batch.claims else batch.weights
         self.passes = batch.passes(self.stack, batch.events(self.matrices), weights, batch.timelines.time)
         self.start = self.matrices.initial[batch.timelines.setting[self.passes.first]]
-        self.misfit = fit_weights(self.passes, self.start, batch.claims) if batch.claims else 0.0
+        self.misfit = fit_weights(self.passes, self.start, batch.claims) if batch.claims and not nudged else 0.0
         self.forward = self.passes.forward(self.start)
         self.log_likelihood = self.passes.log_total(self.forward)
 

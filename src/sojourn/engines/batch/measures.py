@@ -88,7 +88,10 @@ class _View:
         return rows
 
     def backward(self, units: Array, moments: Array, times: Array) -> Array:
-        rows, inner = np.ones((units.size, self.batch.size)), moments < self.passes.last[units]
+        rows, inner = (
+            np.ones((units.size, self.batch.size), self.passes.events.dtype),
+            moments < self.passes.last[units],
+        )
         following = moments[inner] + 1
         later, durations = self.solved.backward[0][following], self.timelines.time[following] - times[inner]
         rows[inner] = self.advanced(self.solved.stack, normalised(later)[0], following - 1, durations, True)

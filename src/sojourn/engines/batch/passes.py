@@ -53,7 +53,7 @@ def _log(values: Array) -> Array:
 def _rescaled(rows: Array, logs: Array) -> Array:
     """The rows times exp(logs), in the scale where they sum to 1."""
     logs = _log(rows) + logs
-    return normalised(np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300)))[0]
+    return normalised(np.exp(logs - logs.real.max(axis=1, keepdims=True, initial=-1e300)))[0]
 
 
 def normalised(rows: Array) -> tuple[Array, Array]:
@@ -96,7 +96,7 @@ class Passes:
 
     def _legs(self, first: Array) -> Legs:
         """Long records in pieces that can run side by side, so that n moments take some root of n rounds."""
-        lengths, size = self.last - first, self.stack.size
+        lengths, size, kind = self.last - first, self.stack.size, self.events.dtype
         if self._tabled is None or lengths.max(initial=0) <= WORTH_CUTTING:
             return Legs(first, self.last, [], np.zeros(0), np.zeros(0))
         length = math.isqrt(lengths.max())
@@ -104,7 +104,7 @@ class Passes:
         unit, ends = np.arange(first.size).repeat(counts), np.cumsum(counts)
         start = first[unit] + length * (np.arange(unit.size) - (ends - counts)[unit])
         end = np.minimum(start + length, self.last[unit])
-        matrices, logs = np.tile(np.eye(size), (unit.size, 1, 1)), np.zeros((unit.size, size))
+        matrices, logs = np.tile(np.eye(size, dtype=kind), (unit.size, 1, 1)), np.zeros((unit.size, size), kind)
         for moments in rounds(start, end):
             legs = np.searchsorted(start, moments, "right") - 1
             moved = matrices[legs] @ self._tabled[0][moments] @ self.events[self.event[moments + 1]]
@@ -115,8 +115,8 @@ class Passes:
 
     def forward(self, start: Array, first: Array | None = None) -> Forward:
         """From the vectors before time 0, or else from those just after each unit's moment `first`."""
-        arriving, leaving = np.zeros((2, self.time.size, self.stack.size))
-        sums, logs = np.ones(self.time.size), np.zeros(self.time.size)
+        arriving, leaving = np.zeros((2, self.time.size, self.stack.size), self.events.dtype)
+        sums, logs = np.ones(self.time.size, self.events.dtype), np.zeros(self.time.size)
         legs = self._legs(self.first if first is None else first)
         if first is None:
             first = self.first
@@ -134,7 +134,7 @@ class Passes:
 
     def backward(self) -> tuple[Array, Array]:
         """The vectors just before the events of each moment, and just after them."""
-        before, after = np.ones((2, self.time.size, self.stack.size))
+        before, after = np.ones((2, self.time.size, self.stack.size), self.events.dtype)
         legs = self._legs(self.first)
         for some in reversed(legs.order):
             rows = products(after[legs.end[some]], legs.matrices, some, backward=True)
