@@ -10,6 +10,7 @@ from small_models import stages, unit
 
 import sojourn
 from sojourn import Evidence, Network, case, delayed, immediate, rate
+from sojourn.engines.exact.explorer import Explorer
 from sojourn.markov.numbers import Wide
 
 STATES = ["up", "down"]
@@ -86,3 +87,11 @@ def test_one_less_a_near_certainty_keeps_its_digits():
     network = Network({f"U{i}": unit(1e-14, 1) for i in range(12)})
     answer = network.given().mean(f"1 - count({' and '.join(f'U{i} == up' for i in range(12))})", at=math.inf)
     assert_honest(answer, -math.expm1(-12 * math.log1p(1e-14)))
+
+
+def test_too_many_observed_sensors_are_refused_before_the_search(monkeypatch):
+    monkeypatch.delattr(Explorer, "_drawn")
+    nodes = {"A": unit(), **{f"S{i}": {"noisy_or": {"A": 0.9}, "leak": 0.1} for i in range(19)}}
+    belief = Network(nodes).given(Evidence().at(1, {f"S{i}": "down" for i in range(19)}), engine="exact")
+    with pytest.raises(sojourn.ComputationError, match="at least 1,048,576 joint states would need"):
+        belief.probability("A == up", at=1)

@@ -102,8 +102,8 @@ def _build(
     if axes is not None and size <= SMALL_PRODUCT:
         return ProductSpace(model, matrix_free=representation == "factored")
     stop_causes = model.ancestors(stop.nodes) if stop else frozenset()
-    free = [_free_states(model, node) for node in model.nodes.values() if node.name not in stop_causes]
-    at_least = math.prod(free)
+    free = {name: _free_states(model, node) for name, node in model.nodes.items() if name not in stop_causes}
+    at_least = math.prod(free.values())
     if axes is not None and size <= min(MAX_STATES, memory.allowance() / BYTES_PER_PRODUCT_STATE):
         # A search costs far more for each state than the product does, so it must find far fewer.
         limit = max(size // (16 if stop else 64), min(size // 2, 500))
@@ -114,11 +114,12 @@ def _build(
             model, representation == "factored" or (representation == "auto" and size > MAX_LISTED_PRODUCT)
         )
 
-    moving = sum(count > 1 for count in free)
-    each = BYTES_PER_PRODUCT_STATE if at_least == size else BYTES_PER_STATE + BYTES_PER_LINK * moving
+    moving = (redrawn for name, redrawn in model.redraws.items() if free.get(name, 1) > 1)
+    jumps = sum(math.prod(free.get(name, 1) for name in redrawn) for redrawn in moving)
+    each = BYTES_PER_PRODUCT_STATE if at_least == size else BYTES_PER_STATE + BYTES_PER_LINK * jumps
     what = f"{len(model.nodes):,} nodes with {'' if at_least == size else 'at least '}{counted(at_least)} joint states"
     try:
-        memory.require(min(at_least, 10**290) * each, what, WAY_OUT)
+        memory.require(min(at_least * each, 10**290), what, WAY_OUT)
     except TooLarge:
         if watched is not None:  # Merging may get far below that floor.
             with suppress(TooMany):
@@ -143,9 +144,10 @@ def _is_scattered(node: Node) -> bool:
 
 def _free_states(model: Model, node: Node) -> int:
     """How many of its states the node surely reaches whatever the others do. Their product is a floor on the space."""
-    if node.instant_moves or (node.immediate and node.parents):
+    if node.immediate and node.is_certain:
         return 1
-    if (columns := combinations(model, node.initial_parents)) is None:
+    movers = [model.nodes[name] for name in model.redrawn_by.get(node.name, [node.name])]
+    if any(mover.instant_moves for mover in movers) or (columns := combinations(model, node.initial_parents)) is None:
         return 1
     starts = [state for state, possible in enumerate(rules.possible(node.table, columns)) if possible.all()]
     onward: dict[int, list[int]] = {}
