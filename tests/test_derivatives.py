@@ -370,3 +370,39 @@ def test_a_duration_is_one_entry_for_each_rule():
     gradient = network(10, 2).given().time_until("X == down", sensitivity="entries").gradient
     expected = {"X: up -> down #1 (factor)": -1, "X: up -> down #2 (factor)": -5, "X: down -> up (factor)": 0}
     assert {name: slope for name, slope in gradient.items() if "Load" not in name} == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind", "representation"),
+    [(0, "probability", "auto"), (3, "time_in", "auto"), (2, "reach", "stiff"), (6, "probability", "stiff")],
+)
+def test_the_points_of_a_curve_share_work_and_keep_honest_errors(seed, kind, representation):
+    (rates, size), times = stiff_chain(seed), [0.3, 2500.0, 3000.5, 7000.0, 1e4]
+    node = delayed(range(size), *(rate(name[1], name[2], name) for name in rates))
+    timing = {"at": times} if kind == "probability" else {"during": [0, times]}
+    belief = sojourn.Network({"X": node}, parameters=rates).given(representation=representation)
+    slopes = belief.ask({kind: f"X == {size - 1}", **timing, "sensitivity": "all"}).derivative(name := max(rates))
+    with mp.workdps(60):
+        step = mp.mpf(10) ** -25
+        for time, value, error in zip(times, slopes.value, slopes.error, strict=True):
+            later, base = (precise({**rates, name: rates[name] + move}, size, kind, time) for move in (step, 0))
+            assert abs(value - (later - base) / step) <= error <= 1e-4 * base / rates[name]
+
+
+def test_a_long_record_has_the_derivatives_of_its_closed_form():
+    """Each reading is exact, so the likelihood is a product of one factor for each gap."""
+    dice, failure, repair = random.Random(0), 0.3, 40.0
+    gaps, states = [10 ** dice.uniform(-4, 3) for _ in range(300)], [dice.randrange(2) for _ in range(300)]
+    seen = [{"node": "X", "at": t, "is": ["up", "down"][s]} for t, s in zip(np.cumsum(gaps), states, strict=True)]
+
+    def log_likelihood(failure):
+        downs = [
+            failure / (failure + repair) + (before - failure / (failure + repair)) * mp.exp(-(failure + repair) * gap)
+            for before, gap in zip([0, *states], np.diff([0, *np.cumsum(gaps)]), strict=False)
+        ]
+        return sum(mp.log(down if state else 1 - down) for down, state in zip(downs, states, strict=True))
+
+    belief = unit(failure=failure, repair=repair).given(sojourn.Evidence(seen))
+    with mp.workdps(40):
+        wanted = float(mp.diff(log_likelihood, failure))
+    assert_honest(belief.log_likelihood(sensitivity="all").derivative("failure"), wanted)

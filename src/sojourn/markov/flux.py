@@ -5,7 +5,7 @@ time there. Times a rate, it is the expected number of those jumps.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -47,7 +47,7 @@ class Flux:
     def across(self, sources: Array, targets: Array) -> Array:
         """The derivative by the rate of each jump, which also takes paths out of its source."""
         entries = self.at(sources, targets)
-        entries += self.staying.take(sources, axis=1) * SIGNS
+        entries += self.staying.take(sources, axis=-1) * SIGNS
         return entries
 
     def scaled(self, exponent: int, is_doubt: bool) -> Self:
@@ -94,7 +94,10 @@ class Factors(Flux):
 
 @dataclass(frozen=True, eq=False)
 class Table(Flux):
-    """Entries for the allowed states, and then for what each half of a coupled pair has lost."""
+    """Entries for the allowed states, and then for what each half of a coupled pair has lost.
+
+    Several fluxes at once have one more axis, before the three rows.
+    """
 
     entries: Array
     places: Array
@@ -106,8 +109,8 @@ class Table(Flux):
         return self.places.size
 
     def at(self, sources: Array, targets: Array) -> Array:
-        columns = np.where(targets == LOST, self.entries.shape[2] - 2 + (sources >= self.second), self.places[targets])
-        return self.entries[:, self.places[sources], columns]
+        columns = np.where(targets == LOST, self.entries.shape[-1] - 2 + (sources >= self.second), self.places[targets])
+        return self.entries[..., self.places[sources], columns]
 
 
 def columns(*vectors: Array, lost: float | None = None) -> Array:
@@ -144,7 +147,7 @@ def plain_parts(vector: Magnitudes) -> Iterator[tuple[Scaled, bool]]:
 
 
 def by_parts(
-    forward: Magnitudes, backward: Magnitudes, of: Callable[[Scaled, Scaled], Iterator[Flux]]
+    forward: Magnitudes, backward: Magnitudes, of: Callable[[Scaled, Scaled], Iterable[Flux]]
 ) -> Iterator[Flux]:
     """`of` knows only plain vectors, and leaves their exponents out."""
     for before, unsure in plain_parts(forward):

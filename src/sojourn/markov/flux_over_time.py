@@ -1,9 +1,13 @@
 """The flux over a stretch of time, by whichever method suits the flow."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,9 +15,10 @@ from sojourn import memory, progress
 from sojourn.markov import series
 from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.costs import CALL, PER_DENSE_MULTIPLICATION, PER_EDGE, Costs
+from sojourn.markov.curves import LEAP_RANGE
 from sojourn.markov.flow import DEEP, FIRST_DEEP_JUMPS, Flow
 from sojourn.markov.flux import Factors, Flux, by_parts, slack_of
-from sojourn.markov.flux_ladder import by_ladder
+from sojourn.markov.flux_ladder import WORTH_CENTRING, by_ladder
 from sojourn.markov.numbers import UNDERFLOW, Array, M, Scaled, Unsolved
 
 JUMPS_PER_SPAN = 80
@@ -22,33 +27,146 @@ QUADRATURE_ERROR = 1e-14
 """Relative, for each point."""
 SERIES_PENALTY = 3
 """How much more a series slows down than a leap does, when the flux is wanted."""
+WORTH_DIGITS = 0.5
+"""Seconds."""
+BATCH = 2**16
+"""Numbers in one array of a descent, unless a single matrix has more."""
+EXPONENT_RANGE = 128
+
+T = TypeVar("T")
 
 
-def over_time(flow: Flow[M], forward: M, backward: M, duration: float) -> Iterator[Flux]:
-    """Parts that sum to the flux between `forward` at the start and `backward` at the end."""
-    if not (duration and flow.count):
+class Span(NamedTuple):
+    """The forward vector at the start of a duration and the backward one at its end, and which sum they add to."""
+
+    forward: Any
+    backward: Any
+    duration: float
+    owner: int
+
+    @property
+    def is_plain(self) -> bool:
+        return type(self.forward) is Scaled and type(self.backward) is Scaled
+
+
+Shares = Iterator[tuple[list[int], Flux]]
+"""Fluxes, each with the sum that it adds to. A flux of several sums has a first axis for them."""
+
+
+def over_time(flow: Flow[M], spans: Sequence[Span], shares_leaps: bool) -> Shares:
+    """Spans share what work they can: those of a sum one descent of the ladder, and those of a curve their leaps."""
+    if not flow.count:
         return
-    if not (flow.prefers_ladder(duration) and _is_worth_descending(flow, duration)):
-        yield from _by_halves(flow, forward, backward, duration, 0.0, duration)
+    bands = [band for curve in _grouped(spans, _ends if shares_leaps else id) for band in _bands(curve)]
+    if _is_worth_descending(flow, spans, bands):
+        yield from _by_descents(flow, spans)
         return
-    rest = duration % flow.ladder.unit
-    if rest:
-        yield from _by_series(flow, forward, flow.advance(backward, duration - rest, backward=True), rest)
-    if duration > rest:
-        whole, start = partial(by_ladder, flow.generator, flow.ladder, duration - rest), flow.advance(forward, rest)
-        yield from by_parts(start, backward, whole) if flow.number is Scaled else whole(start, backward)
+    for band in bands:
+        yield from _by_shared_leap(flow, band)
 
 
-def _is_worth_descending(flow: Flow[M], duration: float) -> bool:
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def _ends(span: Span) -> Hashable:
+    if not span.is_plain:
+        return id(span)
+    return tuple((blake2b(v.values.tobytes()).digest(), v.exponent, v.error, v.slack) for v in span[:2])
+
+
+def _bands(curve: list[Span]) -> list[list[Span]]:
+    """Longest first, in runs that one leap can serve."""
+    bands: list[list[Span]] = []
+    for span in sorted(curve, key=lambda span: -span.duration):
+        if bands and bands[-1][0].duration < LEAP_RANGE * span.duration:
+            bands[-1].append(span)
+        else:
+            bands.append([span])
+    return bands
+
+
+def _is_worth_descending(flow: Flow[M], spans: Sequence[Span], bands: list[list[Span]]) -> bool:
     """Going up the ladder multiplies vectors, but coming down it multiplies matrices."""
+    n, generator, longest = flow.count, flow.generator, max(span.duration for span in spans)
     if flow.method.forced or flow.number is not Scaled:
-        return True
-    n, generator = flow.count, flow.generator
-    others = Costs(n, generator.edges.entries, generator.pace, False)
-    products = 2 * math.log2(1 + generator.pace * duration) + 50
-    descent = products * (CALL + PER_DENSE_MULTIPLICATION * n**3 + 4 * PER_EDGE * n * n)
-    # Over many jumps the ladder keeps more digits than leaps do, which is worth some time.
-    return descent < min(2 * SERIES_PENALTY * others.series(duration).seconds, 20 * others.leap().seconds)
+        return flow.prefers_ladder(longest)
+    costs, jumps = Costs(n, generator.edges.entries, generator.pace, False), generator.pace * longest
+    using, building = costs.ladder(longest)
+    products, sums = 2 * math.log2(1 + jumps) + 50, len({span.owner for span in spans})
+    runs = sums * (4 if jumps > WORTH_CENTRING else 1)
+    descent = products * (4 * CALL + n * n * (PER_DENSE_MULTIPLICATION * (runs * n + len(spans)) + 2 * PER_EDGE * runs))
+    leap, others = costs.leap().seconds * flow.method.pieces, 0.0
+    for band in bands:
+        by_series = 2 * SERIES_PENALTY * sum(costs.series(span.duration).seconds for span in band)
+        # Over many jumps the ladder keeps more digits than leaps do, which is worth some time.
+        others += min(by_series, leap + WORTH_DIGITS * (others < leap))
+    return using.seconds_if_it_fits + descent + (0.0 if flow.prefers_ladder(longest) else building) < others
+
+
+def _by_descents(flow: Flow[M], spans: Sequence[Span]) -> Shares:
+    descend, n = partial(by_ladder, flow.generator, flow.ladder), flow.count
+    for span in (span for span in spans if not span.is_plain):
+        rows, one = (span.forward[None], span.backward[None]), partial(descend, np.array([span.duration]))
+        yield from (([span.owner], flux) for flux in (by_parts(*rows, one) if flow.number is Scaled else one(*rows)))
+    plain = [span for span in spans if span.is_plain]
+    # The rows of a batch share one exponent.
+    for alike in _grouped(plain, lambda span: round((_exponent(span) - _exponent(plain[0])) / EXPONENT_RANGE)):
+        sums = [part for whole in _grouped(alike, attrgetter("owner")) for part in _cut(whole, max(n, BATCH // n))]
+        for equals in _grouped(sums, len):
+            for batch in _cut(equals, max(1, BATCH // n // max(n, len(equals[0])))):
+                durations = np.array([[span.duration for span in part] for part in batch])
+                fluxes = descend(durations, *_as_rows([span for part in batch for span in part]))
+                yield from (([part[0].owner for part in batch], flux) for flux in fluxes)
+
+
+def _cut(items: list[T], size: int) -> list[list[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _exponent(span: Span) -> int:
+    return int(span.forward.exponent + span.backward.exponent)
+
+
+def _as_rows(spans: list[Span]) -> tuple[Any, Any]:
+    """Only the product of a span's two vectors matters, so the backward one takes both exponents."""
+    exponents = np.array([_exponent(span) for span in spans])
+    top = int(exponents.max())
+
+    def stacked(vectors: list[Scaled], shifts: Array, exponent: int) -> Scaled:
+        values = np.ldexp([vector.values for vector in vectors], shifts[:, None])
+        return Scaled(values, exponent, max(v.error for v in vectors), max(v.slack for v in vectors))
+
+    forwards, backwards = [span.forward for span in spans], [span.backward for span in spans]
+    return stacked(forwards, 0 * exponents, 0), stacked(backwards, exponents - top, top)
+
+
+def _by_shared_leap(flow: Flow[M], band: list[Span]) -> Shares:
+    """Those that the leap does not catch are tried again in two narrower bands."""
+    durations, done = np.array([span.duration for span in band]), 0
+    if len(band) < 2 or not flow.prefers_leap(SERIES_PENALTY * durations.sum()) or flow.generator.depth > DEEP:
+        for forward, backward, duration, owner in band:
+            yield from (([owner], flux) for flux in _by_halves(flow, forward, backward, duration, 0.0, duration))
+        return
+    with suppress(Unsolved):
+        for flux in _leapt(flow, band[0].forward, band[0].backward, durations):
+            yield [band[done].owner], flux
+            done += 1
+        return
+    for half in _cut(band[done:], (len(band) - done + 1) // 2):
+        yield from _by_shared_leap(flow, half)
+
+
+def _leapt(flow: Flow[M], forward: M, backward: M, durations: Array) -> Iterator[Flux]:
+    from sojourn.markov.flux_krylov import by_leap
+
+    flow.method.leapt[:] = [True]
+    # The shorter durations lose digits, and those of a shared leap come cheap.
+    accuracy = flow.truncation * (3 if durations.size == 1 else 0.1)
+    return by_parts(forward, backward, partial(by_leap, flow.generator, durations, accuracy))
 
 
 def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: float, span: float) -> Iterator[Flux]:
@@ -56,15 +174,12 @@ def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: floa
     if not flow.prefers_leap(span if flow.method.forced else SERIES_PENALTY * span):
         yield from _by_series(flow, forward, backward, span)
         return
-    from sojourn.markov.flux_krylov import by_leap
-
     generator, longest = flow.generator, 1.01 * whole / flow.method.pieces
     if generator.depth > DEEP:
         longest = min(longest, max(FIRST_DEEP_JUMPS / generator.pace, 3 * min(start, whole - start - span)))
     if span <= longest:
-        flow.method.leapt[:] = [True]
         try:
-            found = list(by_parts(forward, backward, partial(by_leap, generator, span, 3 * flow.truncation)))
+            found = list(_leapt(flow, forward, backward, np.array([span])))
         except Unsolved:
             pass
         else:

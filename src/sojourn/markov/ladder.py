@@ -52,15 +52,22 @@ class Ladder(Generic[M]):
                 if count >> level & 1:
                     rows = rows.dot(self.rung(level), backward)
             return rows
+        for level, chosen in self.uses(units).items():
+            rows = self.climbed(rows, level, chosen, backward)
+        return rows
+
+    @staticmethod
+    def uses(units: Array) -> dict[int, Array]:
+        """For each rung that these numbers of units take, from the lowest, a column that says which of them do."""
         levels = np.arange(math.frexp(units.max())[1])
         uses = np.floor(np.ldexp(units, -levels[:, None])) % 2 == 1
-        for level in np.flatnonzero(uses.any(axis=1)).tolist():
-            rung, chosen = self.rung(level), uses[level][:, None]
-            if chosen.all():
-                rows = rows.dot(rung, backward)
-            else:
-                rows = rows.times(~chosen) + rows.times(chosen).dot(rung, backward)
-        return rows
+        return {level: uses[level][:, None] for level in np.flatnonzero(uses.any(axis=1)).tolist()}
+
+    def climbed(self, rows: M, level: int, chosen: Array, backward: bool = False) -> M:
+        """With the chosen rows moved on by one rung."""
+        if chosen.all():
+            return rows.dot(self.rung(level), backward)
+        return rows.times(~chosen) + rows.times(chosen).dot(self.rung(level), backward)
 
     def _within_unit(self, start: M, durations: Array, backward: bool) -> M:
         if self.terms is None or start.slack or not durations.any():

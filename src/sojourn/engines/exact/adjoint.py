@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from sojourn.engines.exact.backlog import Backlog, Flowing, Pending
 from sojourn.engines.exact.posterior import Posterior
 from sojourn.engines.exact.pulling import Entries, Names, Puller
 from sojourn.evidence.actions import Action
@@ -19,7 +20,6 @@ from sojourn.evidence.timeline import Act, Event, Force, Weigh, is_uncertain
 from sojourn.markov.checkpoints import Checkpoints
 from sojourn.markov.flow import Flow
 from sojourn.markov.flux import SIGNS, at_once, plain_parts
-from sojourn.markov.flux_over_time import over_time
 from sojourn.markov.numbers import Array, M
 from sojourn.markov.operators import Column
 
@@ -28,11 +28,15 @@ FLAT = 1e-12
 
 
 class Link(NamedTuple):
-    """A linear map. `slopes` takes the forward vector before it and the backward one after it to a gradient."""
+    """A linear map. `slopes` takes the forward vector before it and the backward one after it to a gradient.
+
+    A time spent under a flow has `flowing` in its place.
+    """
 
     forward: Callable[[Any], Any]
     backward: Callable[[Any], Any]
     slopes: Callable[[Any, Any], Array] | None = None
+    flowing: Flowing | None = None
 
 
 class Run(NamedTuple):
@@ -45,7 +49,9 @@ class Run(NamedTuple):
 class Adjoint(Generic[M]):
     """Gradients here have a column for each name, and then one for each log weight of Jeffrey's rule."""
 
-    def __init__(self, posterior: Posterior[M], names: Sequence[str], actions: Sequence[Action]) -> None:
+    def __init__(
+        self, posterior: Posterior[M], names: Sequence[str], actions: Sequence[Action], shares_leaps: bool
+    ) -> None:
         self.fit_error = posterior.prepare()
         self.posterior = posterior
         self.chain = posterior.chain
@@ -57,6 +63,7 @@ class Adjoint(Generic[M]):
         for _, event in posterior.uncertain:
             self._columns[id(event)], width = width, width + len(event.alternatives.sets)
         self.puller = Puller(self.chain, posterior.parameters, posterior.total(), width)
+        self._backlog = Backlog(self.puller, shares_leaps)
         self._prefix: list[Run] = []
 
     def live(self, time: float, before: bool = False) -> Names:
@@ -64,11 +71,12 @@ class Adjoint(Generic[M]):
         gone = {name for name, at in self._set_at.items() if at < time or (at == time and not before)}
         return tuple("" if name in gone else name for name in self.names) if gone else self.names
 
-    def flowing(self, flow: Flow[M], duration: float, entries: Sequence[Entries]) -> Link:
+    def flowing(self, index: int, flow: Flow[M], duration: float, entries: Sequence[Entries]) -> Link:
+        """Within the stretch of a moment."""
         return Link(
             lambda vector: flow.advance(vector, duration),
             lambda vector: flow.advance(vector, duration, backward=True),
-            lambda before, after: self.puller.pulled(over_time(flow, before, after, duration), entries),
+            flowing=Flowing(flow, duration, self.live(self.posterior.times[index]), entries),
         )
 
     def rates(self, index: int, offset: int = 0) -> Entries:
@@ -132,12 +140,12 @@ class Adjoint(Generic[M]):
         shares = np.zeros(3)
         for part, is_doubt in plain_parts(vector.total()):
             sums = part.values[0] * np.array([1.0, part.error, 1.0]) + [0.0, part.slack, 0.0]
-            shares += self.puller.relative(sums, part.exponent, is_doubt)
+            shares += self.puller.relative(sums[:, None], part.exponent, is_doubt)[:, 0]
         return shares
 
     def stretch(self, index: int, duration: float) -> list[Link]:
         flow = self.chain.flow(self.posterior.moments[index].stretch)
-        return [self.flowing(flow, duration, [self.rates(index)])] if duration else []
+        return [self.flowing(index, flow, duration, [self.rates(index)])] if duration else []
 
     def onward(self, time: float) -> list[Link]:
         """From just after the events at a time, to the end of the evidence."""
@@ -162,7 +170,7 @@ class Adjoint(Generic[M]):
             self._prefix.append(Run(partial(posterior.forward, i), links))
         return self._prefix[: index + 1]
 
-    def expected(self, time: float, links: list[Link], size: int) -> Array:
+    def expected(self, time: float, links: list[Link], size: int) -> Pending:
         """The gradient by the names of a posterior mean: the sum of what `links` make of the forward vector at `time`.
 
         They run at least to the end of the evidence, and leave a vector of this `size`.
@@ -170,18 +178,23 @@ class Adjoint(Generic[M]):
         index = self.posterior.index(time)
         lead = self.stretch(index, time - self.posterior.times[index])
         runs = [*self.prefix(index), Run(partial(self.posterior.forward, index), lead + links)]
-        return self._refitted(self._conditional(runs, size))
+        gradient = self._conditional(runs, size)
+        return lambda: self._refitted(self._settled(gradient))
 
     @cached_property
     def of_evidence(self) -> Array:
         """The gradient of the log of the evidence's weight."""
         if not self.posterior.informative:
             return np.zeros((3, self.puller.width))
-        return self._back(self.prefix(self.posterior.last_informative), self.last_size, whole=False)[0]
+        return self._settled(self._back(self.prefix(self.posterior.last_informative), self.last_size, whole=False)[0])
 
     @property
     def last_size(self) -> int:
         return self.chain.size(self.posterior.moments[self.posterior.last_informative].stretch)
+
+    def _settled(self, gradient: Array) -> Array:
+        self._backlog.settle()
+        return gradient
 
     def _conditional(self, runs: list[Run], size: int) -> Array:
         moves = bool(self.of_evidence.any())
@@ -193,15 +206,17 @@ class Adjoint(Generic[M]):
         return gradient
 
     def _back(self, runs: list[Run], size: int, whole: bool) -> tuple[Array, M]:
-        """The gradient, and if `whole` the weight of the paths."""
+        """The gradient, less what is in the backlog, and if `whole` the weight of the paths."""
         gradient, after = np.zeros((3, self.puller.width)), self.posterior.number(np.ones(size))
-        owing = sum(link.slopes is not None for run in runs for link in run.links)
+        owing = sum(bool(link.slopes or link.flowing) for run in runs for link in run.links)
         for run in reversed(runs):
             befores = cache(partial(_befores, run))
             for i, link in reversed(list(enumerate(run.links))):
                 if link.slopes:
                     gradient += link.slopes(befores()[i], after)
-                    owing -= 1
+                elif link.flowing:
+                    self._backlog.add(link.flowing, befores()[i], after, gradient)
+                owing -= bool(link.slopes or link.flowing)
                 if not (owing or whole):
                     return gradient, after
                 after = link.backward(after)
@@ -228,7 +243,7 @@ class Adjoint(Generic[M]):
     @cached_property
     def _stated(self) -> tuple[list[int], Array]:
         """The columns of each observation's alternatives but the likeliest, and their probabilities' gradients."""
-        posterior, columns, gradients = self.posterior, [], [np.zeros((3, 0, self.puller.width))]
+        posterior, columns, gradients = self.posterior, [], []
         for index, event in posterior.uncertain:
             for i in np.argsort(event.alternatives.weights)[:-1].tolist():
                 runs, chosen = self.prefix(posterior.last_informative), partial(posterior.chosen, event, i)
@@ -237,11 +252,10 @@ class Adjoint(Generic[M]):
                     chosen, partial(chosen, backward=True), partial(self._of_weights, event, [i])
                 )
                 later = [*links, *(link for run in runs[index + 1 :] for link in run.links)]
-                gradients.append(
-                    self._conditional([*runs[:index], Run(runs[index].start, later)], self.last_size)[:, None]
-                )
+                gradients.append(self._conditional([*runs[:index], Run(runs[index].start, later)], self.last_size))
                 columns.append(self._columns[id(event)] + i)
-        return columns, np.concatenate(gradients, axis=1)
+        self._backlog.settle()
+        return columns, np.reshape(gradients, (-1, 3, self.puller.width)).swapaxes(0, 1)
 
 
 def _befores(run: Run) -> Checkpoints[Any]:

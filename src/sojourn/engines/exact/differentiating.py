@@ -11,9 +11,9 @@ from sojourn.engines.exact.combining import Combination
 from sojourn.engines.exact.diagrams import TooIntricate
 from sojourn.engines.exact.gradients import Gradients
 from sojourn.engines.exact.measures import Result
-from sojourn.engines.exact.passages import Race, passage_split
+from sojourn.engines.exact.passages import Race
 from sojourn.engines.exact.structure import Nodes
-from sojourn.engines.exact.totals import integrated, rate_split
+from sojourn.engines.exact.totals import integrated
 from sojourn.evidence.observations import Point
 from sojourn.markov.numbers import Array, Underflow
 from sojourn.model.derivatives import derivative
@@ -35,7 +35,7 @@ def gradient(engine: "ExactEngine", query: Query, points: Array, answers: Result
 
     if isinstance(measure, LogLikelihood):
         return Result(*sum(map(jointly, engine.observed_parts), np.zeros((3, 1, len(names)))))
-    nodes = engine.structure.bearing_on(measure.nodes) if engine.reduces else engine.whole
+    nodes = engine.bearing_on(measure)
     with suppress(TooIntricate, Underflow), np.errstate(invalid="ignore"):
         if (table := _by_parts(engine, query, nodes, points, answers)) is not None:
             return Result.of_gradient(table, answers.size, [parameters[name] for name in names])
@@ -43,8 +43,9 @@ def gradient(engine: "ExactEngine", query: Query, points: Array, answers: Result
 
 
 def _by_parts(engine: "ExactEngine", query: Query, nodes: Nodes, points: Array, answers: Result) -> Array | None:
+    # Parts know only their own nodes' parameters, and not those that weigh a reading.
     weighing = {name for seen in engine.observations if isinstance(seen, Point) for name in seen.slopes}
-    if not engine.is_large(nodes) or not weighing.isdisjoint(query.sensitivity):  # Parts know only their own nodes'.
+    if not (weighing.isdisjoint(query.sensitivity) and (split := engine.split(query.measure, nodes))):
         return None
     from sojourn.engines.exact.part_slopes import PartSlopes
     from sojourn.engines.exact.race_slopes import RaceSlopes
@@ -52,13 +53,8 @@ def _by_parts(engine: "ExactEngine", query: Query, nodes: Nodes, points: Array, 
     measure, names, parameters = query.measure, query.sensitivity, engine.parameters.replacing(query.settings)
     solvers, tolerance = partial(engine.solver, parameters=parameters), engine.options.tolerance
     if isinstance(measure, FirstPassage):
-        split = passage_split(engine.structure, measure)
-        race = split and Race(split, measure, solvers, parameters, tolerance)
-        return RaceSlopes(race, names, engine.actions).of(measure, points, answers) if race else None
-    if not (
-        split := rate_split(engine.structure, measure) if isinstance(measure, Total) else engine.split(measure, nodes)
-    ):
-        return None
+        race = Race(split, measure, solvers, parameters, tolerance)
+        return RaceSlopes(race, names, engine.actions).of(measure, points, answers)
     parts = PartSlopes(Combination(split, solvers, parameters), names, engine.actions)
     if isinstance(measure, Total):
         table = integrated(engine.structure, measure.start, points, parts.of, tolerance)

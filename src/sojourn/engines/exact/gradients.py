@@ -10,6 +10,7 @@ import numpy as np
 from sojourn import progress
 from sojourn.engines.exact import isolating
 from sojourn.engines.exact.adjoint import Adjoint, Link
+from sojourn.engines.exact.backlog import Pending
 from sojourn.engines.exact.measures import Result, compute, joint_labels
 from sojourn.engines.exact.paired import Paired, final_worth, linear
 from sojourn.engines.exact.posterior import Posterior
@@ -52,16 +53,16 @@ class Gradients:
         self.posterior = posterior
         self.chain = posterior.chain
         self.names = names
-        self._adjoints: list[Adjoint[Any]] = []
         self._actions = actions
-        self._given = cache(self._adjoint)
+        self._shares_leaps = True
+        self._adjoints: dict[float | None, Adjoint[Any]] = {}
 
-    def _adjoint(self, time: float | None) -> Adjoint[Any]:
+    def _given(self, time: float | None) -> Adjoint[Any]:
         """Given the evidence up to the time, or with None all of it."""
-        self._adjoints.append(
-            Adjoint(self.posterior if time is None else self.posterior.cut(time), self.names, self._actions)
-        )
-        return self._adjoints[-1]
+        if time not in self._adjoints:
+            posterior = self.posterior if time is None else self.posterior.cut(time)
+            self._adjoints[time] = Adjoint(posterior, self.names, self._actions, self._shares_leaps)
+        return self._adjoints[time]
 
     def _at(self, time: float, past: bool) -> Adjoint[Any]:
         return self._given(time if past and self.posterior.index(time) < self.posterior.last_informative else None)
@@ -69,13 +70,22 @@ class Gradients:
     def of(self, measure: Measure, points: Array, answers: Result) -> Result:
         """In the shape of the `answers`, with a last axis for the names."""
         with np.errstate(invalid="ignore"):
-            return self.checked(self._table(measure, points, answers), answers.size)
+            return self.checked(partial(self._table, measure, points, answers), answers.size)
 
-    def checked(self, table: Array, sizes: Array) -> Result:
-        """Raises `Underflow` if a wider range is what it would take to meet the tolerance."""
-        result = Result.of_gradient(table, sizes, [self.posterior.parameters[name] for name in self.names])
-        lossy = self.posterior.number is not Wide and any(adjoint.puller.lossy for adjoint in self._adjoints)
-        if lossy and not result.meets(self.chain.method.tolerance):
+    def checked(self, table: Callable[[], Array], sizes: Array) -> Result:
+        """If points that shared their leaps miss the tolerance, each takes its own.
+
+        Raises `Underflow` if a wider range of numbers is what it would take.
+        """
+        method, values = self.chain.method, [self.posterior.parameters[name] for name in self.names]
+        for shares_leaps in True, False:
+            self._shares_leaps, self._adjoints = shares_leaps, {}
+            result = Result.of_gradient(table(), sizes, values)
+            if result.meets(method.tolerance):
+                return result
+            if not method.leapt or len(sizes) == 1:
+                break
+        if self.posterior.number is not Wide and any(adjoint.puller.lossy for adjoint in self._adjoints.values()):
             raise Underflow
         return result
 
@@ -86,9 +96,9 @@ class Gradients:
         for i, point in enumerate(points.tolist()):
             progress.report("Differentiating", i, points.size)
             rows.append(one(point, answers.value[i], answers.error[i]))
-        return np.stack(rows, axis=1)
+        return np.stack([row() for row in rows], axis=1)
 
-    def _of_point(self, measure: Any) -> Callable[[float, Any, Any], Array]:
+    def _of_point(self, measure: Any) -> Callable[[float, Any, Any], Pending]:
         """From a time or a level, with the answer there and its error, to the gradient."""
         space = self.chain.space
         match measure:
@@ -101,13 +111,13 @@ class Gradients:
                 return lambda time, *answer: self._chance(holds(time), time, measure.past, *answer)
             case Distribution():
                 labels = joint_labels(self.model, space, measure.of)
-                return lambda time, *answers: np.stack(
-                    [
-                        self._chance(labels == i, time, measure.past, *answer)
-                        for i, answer in enumerate(zip(*answers, strict=True))
-                    ],
-                    axis=1,
-                )
+
+                def by_state(time: float, *answers: Array) -> Pending:
+                    states = enumerate(zip(*answers, strict=True))
+                    chances = [self._chance(labels == i, time, measure.past, *answer) for i, answer in states]
+                    return lambda: np.stack([chance() for chance in chances], axis=1)
+
+                return by_state
             case Mean():
                 return lambda time, *_: self._by_sign(measure.terms, partial(self._accrual, measure, time))
             case Total():
@@ -119,31 +129,32 @@ class Gradients:
                 waiting = Integral(self.posterior, measure.start, (RewardTerm(ALWAYS, ONE),), 1, measure.condition)
                 return lambda *_: Paired(self._given(None), waiting).at(math.inf)
             case WaitQuantiles():
-                return partial(self._quantile, self.passage(measure))
+                passage = self.passage(measure)
+                return lambda *point: partial(self._quantile, passage, *point)
             case LogLikelihood():
-                return lambda *_: self._given(None).of_evidence
+                return lambda *_: lambda: self._given(None).of_evidence
         raise TypeError(measure)
 
     def passage(self, measure: FirstPassage) -> Paired[Any]:
         return Paired(self._given(None), Passage(self.posterior, measure.start, measure.condition))
 
-    def _chance(self, holds: Array, time: float, past: bool, value: float, error: float) -> Array:
+    def _chance(self, holds: Array, time: float, past: bool, value: float, error: float) -> Pending:
         """The digits are in the less likely side, unless that has died out so far that leaps could not follow it."""
         died_out = self.chain.method.leapt and (value == 1 or 0 < value + error < NEGLIGIBLE)
         if (value > 0.5) != bool(died_out):
-            return SIGNS * self.expectation(~holds, time, past)
+            return _negated(self.expectation(~holds, time, past))
         return self.expectation(holds, time, past)
 
-    def expectation(self, weights: Array, time: float, past: bool) -> Array:
+    def expectation(self, weights: Array, time: float, past: bool) -> Pending:
         """Of fixed weights, none negative, which broadcast against the space's columns."""
         if not weights.any():
-            return np.zeros((3, len(self.names)))
+            return lambda: np.zeros((3, len(self.names)))
         adjoint = self._at(time, past)
         vector = self.chain.spread(weights, adjoint.posterior.moments[adjoint.posterior.index(time)].stretch) * 1.0
         weigh = Link(*[lambda other: other.times(vector)] * 2)  # type: ignore[arg-type]
         return self._read(adjoint, time, [weigh], vector.size)
 
-    def _read(self, adjoint: Adjoint[Any], time: float, links: list[Link], size: int) -> Array:
+    def _read(self, adjoint: Adjoint[Any], time: float, links: list[Link], size: int) -> Pending:
         if time == math.inf:
             return adjoint.expected(self.posterior.times[-1], [self._limit(adjoint), *links], size)
         onward = adjoint.onward(time)
@@ -159,12 +170,14 @@ class Gradients:
 
         return Link(long_run.limit, lambda _: final_worth(self.posterior.number, *found[-1].worth), slopes)
 
-    def _by_sign(self, terms: Sequence[RewardTerm], part: Callable[[int], Array]) -> Array:
+    def _by_sign(self, terms: Sequence[RewardTerm], part: Callable[[int], Pending]) -> Pending:
         settings = {moment.stretch.parameters for moment in self.posterior.moments}
-        loses = any(-1 in self.chain.signs(terms, parameters) for parameters in settings)
-        return part(1) + SIGNS * part(-1) if loses else part(1)
+        if not any(-1 in self.chain.signs(terms, parameters) for parameters in settings):
+            return part(1)
+        gains, losses = part(1), _negated(part(-1))
+        return lambda: gains() + losses()
 
-    def _accrual(self, measure: Mean, time: float, sign: int) -> Array:
+    def _accrual(self, measure: Mean, time: float, sign: int) -> Pending:
         adjoint, chain, links = self._at(time, measure.past), self.chain, list[Link]()
         stretch = adjoint.posterior.moments[index := adjoint.posterior.index(time)].stretch
         if index >= adjoint.posterior.last_informative and not stretch.is_free:  # No evidence bars the next jump.
@@ -182,10 +195,10 @@ class Gradients:
 
     def _total(
         self, measure: Total, integral: Callable[..., Paired[Any]], time: float, value: float, _: float
-    ) -> Array:
+    ) -> Pending:
         start, (first, *others) = measure.start, measure.terms
         if not others and not first.jump and first.value == ONE and value > (time - start) / 2:
-            return SIGNS * integral(start, (RewardTerm(negation(first.when), ONE),), 1).at(time)
+            return _negated(integral(start, (RewardTerm(negation(first.when), ONE),), 1).at(time))
         return self._by_sign(measure.terms, lambda sign: integral(start, measure.terms, sign).at(time))
 
     def _quantile(self, paired: Paired[Any], level: float, value: float, error: float) -> Array:
@@ -200,7 +213,7 @@ class Gradients:
         pace, unsure = paired.pace(time)
         if not pace:
             raise ComputationError(f"the {level:g} quantile has no derivative: the probability is level there")
-        gradient = SIGNS * _reached(paired, time, level) / pace
+        gradient = SIGNS * _reached(paired, time, level)() / pace
         # The quantile's own error tells, as far as the slope of the probability changes over it.
         drift = abs(paired.pace(time - min(error, value / 2))[0] / pace - 1) + 4 * error / value
         gradient[1] += (drift + unsure / pace) * abs(gradient[0])
@@ -225,5 +238,9 @@ class Gradients:
         return table.reshape(3, times.size, -1, len(self.names))
 
 
-def _reached(paired: Paired[Any], time: float, chance: float) -> Array:
-    return SIGNS * paired.at(time, earned=False) if 0.5 < chance < 1 and time < math.inf else paired.at(time)
+def _reached(paired: Paired[Any], time: float, chance: float) -> Pending:
+    return _negated(paired.at(time, earned=False)) if 0.5 < chance < 1 and time < math.inf else paired.at(time)
+
+
+def _negated(gradient: Pending) -> Pending:
+    return lambda: SIGNS * gradient()

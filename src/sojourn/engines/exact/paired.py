@@ -8,6 +8,7 @@ from typing import Any, Generic
 import numpy as np
 
 from sojourn.engines.exact.adjoint import Adjoint, Link
+from sojourn.engines.exact.backlog import Pending
 from sojourn.engines.exact.chain import Step
 from sojourn.engines.exact.pulling import Entries
 from sojourn.engines.exact.tallies import Integral, Tally
@@ -32,7 +33,7 @@ class Paired(Generic[M]):
         self._ends: list[int] = []
         """How many of the links lead to just after the events of each moment from the first."""
 
-    def at(self, time: float, earned: bool = True) -> Array:
+    def at(self, time: float, earned: bool = True) -> Pending:
         """The gradient of what has been earned by then, or of the chance that the path can still earn."""
         if time == math.inf:
             links = self._to(len(self.posterior.moments) - 1)
@@ -53,7 +54,7 @@ class Paired(Generic[M]):
             vector = vector * future.flow.advance(future.vector, future.end - time, backward=True)
         return np.ravel(vector.total().over(self.posterior.total(), self.tally.tolerance))
 
-    def _read(self, time: float, half: Operator) -> Array:
+    def _read(self, time: float, half: Operator) -> Pending:
         index, onward = self.posterior.index(time), self.adjoint.onward(time)
         links = [*self._to(index), *self._flowing(index, time), linear(half), *onward]
         size = self.adjoint.last_size if onward else half.shape[1]
@@ -85,8 +86,8 @@ class Paired(Generic[M]):
         return both if summed else [*both, self.adjoint.rates(index, size)]
 
     def _flowing(self, index: int, end: float) -> list[Link]:
-        duration = end - self.tally.since(index)
-        return [self.adjoint.flowing(self.tally.flow(index), duration, self._entries(index))] if duration else []
+        flow, duration = self.tally.flow(index), end - self.tally.since(index)
+        return [self.adjoint.flowing(index, flow, duration, self._entries(index))] if duration else []
 
     def _events(self, index: int) -> list[Link]:
         links, tally, moment = [], self.tally, self.posterior.moments[index]

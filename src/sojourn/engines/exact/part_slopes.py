@@ -126,13 +126,20 @@ class PartSlopes:
         assert isinstance(variable, Solved)
         labels, count, past = variable.labels, len(variable.outcomes), self.split.measure.past
 
+        def by_outcome(gradients: Gradients) -> Array:
+            table = np.zeros((3, times.size, count, len(names)))
+            pending = {
+                (point, outcome): gradients.expectation(labels == outcome, float(times[point]), past)
+                for outcome, point in np.ndindex(count * bool(names), times.size)
+                if outcome != skipped[point]
+            }
+            for (point, outcome), gradient in pending.items():
+                table[:, point, outcome] = gradient()
+            return table
+
         def slopes(posterior: Posterior[Any]) -> Result:
             gradients = Gradients(self.split.model, posterior, names, self.actions)
-            table = np.zeros((3, times.size, count, len(names)))
-            for point, outcome in np.ndindex(times.size, count * bool(names)):
-                if outcome != skipped[point]:
-                    table[:, point, outcome] = gradients.expectation(labels == outcome, float(times[point]), past)
-            return gradients.checked(table, variable.at(times, past).value)
+            return gradients.checked(partial(by_outcome, gradients), variable.at(times, past).value)
 
         table = np.array(variable.solver.solve(slopes))
         if by_time:

@@ -26,6 +26,7 @@ from sojourn.petri.model import Firing
 Names = tuple[str, ...]
 """The parameters by column, with "" for one that an action has replaced by then."""
 
+VALUES = np.array([[True], [False], [False]])
 BYTES_PER_KEPT_EDGE = 1000
 """Slopes are kept if the allowance is this much for each edge. Otherwise they are listed anew for each flux."""
 
@@ -57,42 +58,41 @@ class Puller:
         self._kept = Recent(int(min(4096, 8 * room))) if room >= 1 else None
 
     def pulled(self, fluxes: Iterable[Flux], entries: Sequence[Entries]) -> Array:
-        gradient = np.zeros((3, self.width))
+        """A flux of several sums gives a gradient for each."""
+        nothing = gradient = np.zeros((3, self.width))
         for flux in fluxes:
-            sums = np.zeros((3, self.width))
-            for part in entries:
-                for slopes in part.slopes():
-                    sums += self._summed(flux, part, slopes)
+            sums = sum((self._summed(flux, part, slopes) for part in entries for slopes in part.slopes()), nothing)
             self.lossy |= bool(flux.slack)
             if flux.is_cliff:
-                gradient[0] += np.where(abs(sums[0]) > sums[1], np.copysign(math.inf, sums[0]), 0.0)
+                gradient = gradient + np.where(VALUES & (abs(sums[0]) > sums[1]), np.copysign(math.inf, sums[0]), 0.0)
             else:
-                gradient += self.relative(sums, flux.exponent, flux.is_doubt)
+                gradient = gradient + self.relative(sums, flux.exponent, flux.is_doubt)
         return gradient
 
     def relative(self, sums: Array, exponent: int, is_doubt: bool) -> Array:
         """Sums times 2 to the exponent, over the total."""
         with np.errstate(over="ignore"):
-            value, error, size = np.ldexp(sums / self.total, max(-4000, min(exponent - self.exponent, 4000)))
-        nothing = np.zeros_like(value)
-        return np.array(
-            [nothing, size + error, nothing] if is_doubt else [value, error + self.error * abs(value), size]
-        )
+            shares = np.ldexp(sums / self.total, max(-4000, min(exponent - self.exponent, 4000)))
+        shares[..., 1, :] += shares[..., 2, :] if is_doubt else self.error * abs(shares[..., 0, :])
+        if is_doubt:
+            shares[..., ::2, :] = 0.0
+        return shares
 
     def _summed(self, flux: Flux, part: Entries, slopes: Slopes) -> Array:
         sources, targets = slopes.sources + part.row, slopes.targets
         if part.summed or part.column:
             targets = np.where(targets == LOST, LOST, part.column + (0 if part.summed else targets))
         terms = flux.across(sources, targets) if part.are_rates else flux.at(sources, targets)
-        terms[1] += EPS * (4 + math.sqrt(sources.size)) * abs(terms[0])
+        terms[..., 1, :] += EPS * (4 + math.sqrt(sources.size)) * abs(terms[..., 0, :])
         if not slopes.columns.strides[0]:
-            sums = np.zeros((3, self.width))
-            sums[0, slopes.columns[0]] = np.einsum("i,i", terms[0], slopes.values)
-            sums[1:, slopes.columns[0]] = np.einsum("ki,i", terms[1:], abs(slopes.values))
+            sums = np.zeros((*terms.shape[:-1], self.width))
+            sums[..., 0, slopes.columns[0]] = np.einsum("...i,i", terms[..., 0, :], slopes.values)
+            sums[..., 1:, slopes.columns[0]] = np.einsum("...i,i", terms[..., 1:, :], abs(slopes.values))
             return sums
         terms *= slopes.values
-        np.abs(terms[1:], out=terms[1:])
-        return np.array([np.bincount(slopes.columns, row, self.width) for row in terms])
+        np.abs(terms[..., 1:, :], out=terms[..., 1:, :])
+        rows = [np.bincount(slopes.columns, row, self.width) for row in terms.reshape(-1, sources.size)]
+        return np.reshape(rows, (*terms.shape[:-1], self.width))
 
     def _listed(self, key: Hashable, make: Callable[[], Iterable[Slopes]]) -> Iterable[Slopes]:
         return self._kept.get(key, lambda: list(batched(make()))) if self._kept else batched(make())
