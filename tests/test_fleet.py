@@ -163,6 +163,21 @@ def test_jeffreys_rule_is_refitted_for_a_filter_and_has_no_likelihood():
     assert together.fault[together["query"] == "fit"].str.contains("likelihood").all()
 
 
+def test_independent_parts_need_no_joint_states(alone):
+    part = sojourn.delayed(["up", "down"], sojourn.rate("up", "down", "fail"))
+    network = sojourn.Network({f"P{i}": part for i in range(12)}, parameters={"fail": 0.2})
+    table = pd.DataFrame({"id": [1, 1, 2, 2], "time": [0, 1, 0, 1], **dict.fromkeys(network.states, "up")})
+    table.loc[1, "P7"] = table.loc[3, "P8"] = "down"
+    fitted = sojourn.fit(network, table, visits=True)
+    assert fitted.parameters["fail"].value == pytest.approx(-np.log(22 / 24))
+
+    study = sojourn.Study({**network.to_dict(), "queries": {"q": {"probability": "P0 == up and P7 == up", "at": 3}}})
+    assert list(run_fleet(study, table, visits=True).value) == pytest.approx([0, np.exp(-0.8)])
+    assert not alone
+    table.loc[4] = [2, 2, *["up"] * 12]
+    assert "'P8 is up at 2' is impossible" in run_fleet(study, table, visits=True).fault[1]
+
+
 def test_long_records_are_cut_into_legs_without_loss(alone):
     queries = {"worn": {"probability": "B == worn", "at": [3, 150]}, "jumps": {"transitions": "B", "during": [9, 170]}}
     study = sojourn.Study({**MODEL, "queries": queries | {"fit": {"log_likelihood": True}}})

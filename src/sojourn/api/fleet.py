@@ -16,16 +16,17 @@ from sojourn.api.reading import OPTION_KEYS, read_evidence
 from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.engines.batch.batch import Crowded, Solved, batch_of
+from sojourn.engines.batch.parts import apart
 from sojourn.engines.batch.slopes import with_slopes
 from sojourn.engines.protocol import Problem
 from sojourn.errors import ComputationError, Fault, InputError, Place, SojournError
-from sojourn.evidence.actions import Effect, in_order
+from sojourn.evidence.actions import in_order
 from sojourn.markov.threads import serial_blas
 from sojourn.model.checks import check_values
 from sojourn.model.expressions import Array
 from sojourn.model.thresholds import in_conditions
 from sojourn.queries.answers import cells
-from sojourn.queries.questions import Query
+from sojourn.queries.questions import LogLikelihood, Query
 from sojourn.records.histories import Histories
 from sojourn.records.layout import Layout
 from sojourn.records.reading import pieces, read_histories
@@ -147,12 +148,19 @@ class _Piece:
             alike = {name: query for name, query in queries.items() if query.settings == settings}
             parameters = problem.definition.parameters.replacing(settings)
             asked = frozenset[str]().union(*(query.measure.nodes for query in alike.values()))
-            if not (batch := batch_of(problem, own := histories.without(settings), parameters, asked)):
+            if any(isinstance(query.measure, LogLikelihood) for query in alike.values()):
+                asked |= histories.observed
+            own, *others = apart(problem, histories.without(settings), asked)
+            if not (batch := batch_of(problem, own, parameters, asked)):
                 continue
             solved = Solved(batch, parameters)
+            sound = solved.sound
+            for part in others:  # They change no answer, but may be impossible.
+                other = batch_of(problem, part, parameters, frozenset())
+                sound = sound & (Solved(other, parameters).sound if other else False)
             for name, result in with_slopes(solved, alike, own.covariates.names, self.offsets[units], tolerance):
                 meets = (result.error <= tolerance.allowed(result.size)) & ~np.isnan(result.value)
-                good = meets.all(axis=1) & ~solved.doubtful & ~batch.timelines.unsupported
+                good = meets.all(axis=1) & sound
                 where = units[good], self.columns[name]
                 self.value[where], self.error[where], self.engine[where] = result.value[good], result.error[good], 1
 
@@ -179,9 +187,7 @@ class _Piece:
 
 def _is_smooth(problem: Problem, histories: Histories, query: Query) -> bool:
     """Whether no condition reads a parameter by which the query takes a derivative."""
-    effects = [effect for _, effect in problem.actions]
-    effects += [fact.meaning for fact in histories.facts if isinstance(fact.meaning, Effect)]
-    more = [*query.measure.expressions, *(effect.when for effect in effects)]
+    more = [*query.measure.expressions, *(effect.when for effect in histories.effects(problem.actions))]
     return in_conditions(problem.definition.model, more).isdisjoint(query.sensitivity)
 
 

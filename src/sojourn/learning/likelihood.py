@@ -11,6 +11,7 @@ from sojourn import parallel
 from sojourn.api.belief import Belief
 from sojourn.api.fleet import blamed, unit_problem
 from sojourn.engines.batch.batch import Batch, Crowded, Solved, batch_of
+from sojourn.engines.batch.parts import apart
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.protocol import Options, Problem
 from sojourn.errors import InputError
@@ -48,10 +49,10 @@ class Likelihood:
         if complete.any():
             self.terms.append((1, counted := Counted(model, paths, drawn if as_seen else model.nodes, histories)))
             self.instants = list(counted.instants) if complete.all() else []
-        rest = histories.only(~complete)
-        self.terms += [(1, term) for term in _terms(definition, rest)]
-        if as_seen:
-            self.terms += [(-1, term) for term in _terms(definition, first_rows(rest, drawn | histories.noisy))]
+        for part in apart(_problem(definition), histories.only(~complete), frozenset()):
+            self.terms += [(1, term) for term in _terms(definition, part)]
+            if as_seen:
+                self.terms += [(-1, term) for term in _terms(definition, first_rows(part, drawn | histories.noisy))]
 
     def __call__(self, parameters: Values, names: Sequence[str] = ()) -> Array:
         task, terms = partial(_evaluate, parameters, names, self.careful), [term for _, term in self.terms]

@@ -8,7 +8,7 @@ import numpy as np
 
 from sojourn.document.item import Faults, Item
 from sojourn.errors import Fault, Place
-from sojourn.evidence.actions import Effect
+from sojourn.evidence.actions import Action, Effect
 from sojourn.evidence.observations import Observation, Point
 from sojourn.evidence.readings import by_parent
 from sojourn.model.expressions import Array, Values
@@ -59,6 +59,11 @@ class Histories:
     def observed(self) -> frozenset[str]:
         meanings = (self.facts[code].meaning for code in np.flatnonzero(np.bincount(self.stated.fact)).tolist())
         return frozenset(meaning.node for meaning in meanings if isinstance(meaning, Observation))
+
+    def effects(self, shared: Sequence[Action]) -> list[Effect]:
+        """Of the units' own actions, and of those that hold for all."""
+        own = (fact.meaning for fact in self.facts if isinstance(fact.meaning, Effect))
+        return [*own, *(effect for _, effect in shared)]
 
     def only(self, units: Array) -> "Histories":
         """The units that a mask marks, numbered anew."""

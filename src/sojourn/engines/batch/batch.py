@@ -189,6 +189,11 @@ class Solved:
         overlap = np.einsum("ri,ri->r", self.forward.leaving, self.backward[1])
         return ~(self.passes.by_unit(np.minimum(overlap, self.forward.sums), np.minimum) > SMALLEST)
 
+    @property
+    def sound(self) -> Array:
+        """The units whose records these passes follow in full."""
+        return ~self.doubtful & ~self.batch.timelines.unsupported & np.isfinite(self.misfit)
+
     @cached_property
     def error(self) -> Array:
         """For each unit, a bound on the relative error of any entry of its vectors."""

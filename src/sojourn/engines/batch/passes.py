@@ -113,11 +113,16 @@ class Passes:
             logs[legs] += _log(sums).reshape(-1, size)
         return Legs(start, end, list(rounds(ends - counts, ends)), matrices, logs)
 
+    @cached_property
+    def legs(self) -> Legs:
+        """Of the whole records. Delete it on changing the weights."""
+        return self._legs(self.first)
+
     def forward(self, start: Array, first: Array | None = None) -> Forward:
         """From the vectors before time 0, or else from those just after each unit's moment `first`."""
         arriving, leaving = np.zeros((2, self.time.size, self.stack.size), self.events.dtype)
         sums, logs = np.ones(self.time.size, self.events.dtype), np.zeros(self.time.size)
-        legs = self._legs(self.first if first is None else first)
+        legs = self.legs if first is None else self._legs(first)
         if first is None:
             first = self.first
             arriving[first], start = start, self.through(start, first)
@@ -135,7 +140,7 @@ class Passes:
     def backward(self) -> tuple[Array, Array]:
         """The vectors just before the events of each moment, and just after them."""
         before, after = np.ones((2, self.time.size, self.stack.size), self.events.dtype)
-        legs = self._legs(self.first)
+        legs = self.legs
         for some in reversed(legs.order):
             rows = products(after[legs.end[some]], legs.matrices, some, backward=True)
             after[legs.start[some]] = _rescaled(rows, legs.logs[some])

@@ -53,4 +53,5 @@ def _sweep(passes: Passes, start: Array, claims: Sequence[Claim]) -> Array:
             change = np.where(np.isfinite(misses[own, None]), factors, 1.0) @ members
             passes.weights[own] = normalised(passes.weights[own] * change)[0]
             leaving[own] = normalised(leaving[own] * change)[0]
+    del passes.legs
     return misses
