@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from comparing import assert_honest
+from scipy.linalg import expm
 from scipy.special import gammainc
 from small_models import stages, unit
 
@@ -92,6 +93,29 @@ def test_one_less_a_near_certainty_keeps_its_digits():
 def test_too_many_observed_sensors_are_refused_before_the_search(monkeypatch):
     monkeypatch.delattr(Explorer, "_drawn")
     nodes = {"A": unit(), **{f"S{i}": {"noisy_or": {"A": 0.9}, "leak": 0.1} for i in range(19)}}
-    belief = Network(nodes).given(Evidence().at(1, {f"S{i}": "down" for i in range(19)}), engine="exact")
+    alarms = {f"S{i}": "down" for i in range(19)}
+    belief = Network(nodes).given(Evidence().at(1, alarms).at(2, alarms), engine="exact")
     with pytest.raises(sojourn.ComputationError, match="at least 1,048,576 joint states would need"):
         belief.probability("A == up", at=1)
+
+
+def sensed(count, **options):
+    sensors = {f"S{i}": {"noisy_or": {"A": "p" if i == 1 else 0.8}, "leak": 0.1} for i in range(count)}
+    seen = [{"node": name, "at": 1 + i // 2, "is": STATES[i % 3 // 2]} for i, name in enumerate(sensors)]
+    return Network({"A": unit("lam"), **sensors}, parameters={"p": 0.8, "lam": 0.5}).given(Evidence(seen), **options)
+
+
+def test_many_sensors_that_are_each_read_once():
+    step, chances = expm(np.array([[-0.5, 0.5], [2, -2]])), np.array([[0.9, 0.18], [0.1, 0.82]])
+    forward = np.array([1.0, 0.0])
+    for i in range(50):
+        forward = (forward if i % 2 else forward @ step) * chances[i % 3 // 2]
+    assert_honest(sensed(50, engine="exact").log_likelihood(), math.log(forward.sum()), reference_error=1e-14)
+
+
+@pytest.mark.parametrize("more", [{}, {"set": {"p": 0.1}}, {"sensitivity": "all"}, {"given": "past"}])
+def test_sensors_as_weights_give_the_answers_of_the_joint_states(more):
+    weighed, joint = sensed(6), sensed(6, representation="sparse")
+    for condition in ("A == down", "S2 == down"):
+        got, wanted = (belief.probability(condition, at=[0.5, 2, 2.1], **more) for belief in (weighed, joint))
+        np.testing.assert_allclose([got.value, *got.gradient.values()], [wanted.value, *wanted.gradient.values()], 1e-8)

@@ -11,11 +11,12 @@ from sojourn.api.builders import Entry
 from sojourn.api.evidence import Evidence, Recorder
 from sojourn.api.reading import read_checked_query, read_evidence
 from sojourn.document.item import Item, collecting, plain
-from sojourn.engines.choice import engine_for, plan_for
+from sojourn.engines.choice import plan_for
 from sojourn.engines.exact.online import OnlineEngine
 from sojourn.engines.exact.spaces import Spaces
 from sojourn.engines.gspn.engine import OnlineGspnEngine
 from sojourn.engines.protocol import Options, Problem, Reply
+from sojourn.engines.sensing import Sensing
 from sojourn.evidence.actions import Action
 from sojourn.evidence.readings import reweighed
 from sojourn.model.reading import Definition
@@ -34,12 +35,12 @@ class Belief(Questions):
         self._options = options
         self._definition, _, self._observations, self._actions = problem
         self._time_unit = time_unit
-        self._engine = engine_for(problem, options)
+        self._engines = Sensing(problem, options)
 
     def check(self) -> None:
         """Raise `InputError` if the evidence is impossible, or if instant moves never settle."""
         with progress.shown(), memory.capped(self._options.memory):
-            self._engine.check()
+            self._engines.engine().check()
 
     def explain(self, query: Mapping[str, Any]) -> Plan:
         """What answering this query, written as in a study file, would take. It does no long work."""
@@ -48,16 +49,15 @@ class Belief(Questions):
         return self._plan(read)
 
     def _expect(self, queries: list[Query]) -> None:
-        if hasattr(self._engine, "expect"):
-            self._engine.expect(queries)
+        self._engines.expect(queries)
 
     def _plan(self, query: Query) -> Plan:
         with progress.shown(), memory.capped(self._options.memory):
-            return plan_for(self._engine, self._options, query)
+            return plan_for(self._engines.engine(query), self._options, query)
 
     def _reply(self, query: Query) -> Reply:
         with memory.capped(self._options.memory):
-            return self._engine.answer(query)
+            return self._engines.engine(query).answer(query)
 
     def _about(self, definition: Definition, actions: Sequence[Action] | None = None) -> "Belief":
         spaces = self._problem.spaces if definition.model is self._definition.model else Spaces(definition.model)

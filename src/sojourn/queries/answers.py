@@ -192,7 +192,8 @@ class Answer:
                 continue
             index = np.unravel_index(flat, shape) if shape else ()
             labels = [axis.text(axis.labels[i]) for axis, i in zip(self.axes, index, strict=True)]
-            lines.append([*labels, f"{np.asarray(self.value)[index]:.9g}", f"{np.asarray(self.error)[index]:.0e}"])
+            value, error = np.asarray(self.value)[index], np.asarray(self.error)[index]
+            lines.append([*labels, f"{value:.9g}", f"{error:.0e}" if error else "0"])
         return lines
 
     def gradient_table(self, most: int = MAX_SHOWN_ROWS) -> list[list[str]]:
