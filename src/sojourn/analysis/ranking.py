@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sojourn import progress
-from sojourn.analysis.choosing import chosen_queries
+from sojourn.analysis.choosing import Queries, chosen
+from sojourn.api.network import Network
 from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting, plain
 from sojourn.errors import InputError, Place
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Influence(NamedTuple):
+    """A row of a `Ranking`."""
+
     name: str
     value: float
     """The parameter's or the entry's own."""
@@ -51,9 +54,12 @@ class Ranking:
             Influence(name, answer.parameters[name], answer.gradient[name], answer.gradient_error[name], elasticity)
             for name, elasticity in answer.elasticity.items()
         )
-        return sorted(rows, key=lambda row: (-abs(np.nan_to_num(row.elasticity)), -abs(row.derivative)))
+        return sorted(
+            rows, key=lambda row: (0 if math.isnan(row.elasticity) else -abs(row.elasticity), -abs(row.derivative))
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
+        """The rows, indexed by name."""
         import pandas as pd
 
         return pd.DataFrame(self.rows, columns=list(Influence._fields)).set_index("name")
@@ -77,13 +83,14 @@ class Ranking:
         """A header and up to `most` rows of text."""
         rows = [
             [name, f"{value:.6g}", "" if math.isnan(share) else f"{share:+.4g}", f"{slope:.9g}", f"{error:.0e}"]
-            for name, value, slope, error, share in self.rows
+            for name, value, slope, error, share in self.rows[:most]
         ]
         header = ["name", "value", "elasticity", "derivative", self.answer.error_name]
-        return [header, *rows[:most], *[["..."] * len(header)] * (len(rows) > most)]
+        return [header, *rows, *[["..."] * len(header)] * (len(self.answer.gradient) > most)]
 
     @property
     def heading(self) -> str:
+        """The answer in one line."""
         reason = ", which has no derivative" if math.isinf(self.answer.value) else ""
         return f"{self.answer.title} = {self.answer.value:.9g}{reason}"
 
@@ -95,7 +102,7 @@ class Ranking:
 
 
 def sensitivity(
-    study: Study, query: str | Sequence[str] | None = None, *, by: str | Sequence[str] | None = None, **options: Any
+    study: Study | Network, query: Queries = None, *, by: str | Sequence[str] | None = None, **options: Any
 ) -> dict[str, Ranking]:
     """Rank by elasticity what each query's answer depends on.
 
@@ -105,20 +112,22 @@ def sensitivity(
     Parameters
     ----------
     query
-        Which of the study's queries; by default all.
+        Which of the study's queries; by default all. Or new ones by name, as under ``queries`` in a study file, which
+        is the way to ask about a network.
     by
         A list of parameters, ``"all"``, or ``"entries"`` for every single rate and table entry. By default, what the
         query's own ``sensitivity`` says, or else all parameters, or in a model with none its entries.
     options
         Those of `Study.belief`.
     """
+    study, queries = chosen(study, query)
     belief, rankings = study.belief(**options), dict[str, Ranking]()
     with collecting() as faults:
         names, by_entry, all_asked = read_sensitivity(
             belief._definition.scope, Item(plain(by or "all"), faults, path="by")
         )
     with progress.shown():
-        for name in chosen_queries(study, query):
+        for name in queries:
             asked = _at_the_end(study._queries[name])
             if by or not (asked.sensitivity or asked.by_entry):
                 asked = replace(asked, sensitivity=names, by_entry=by_entry, all_asked=all_asked)

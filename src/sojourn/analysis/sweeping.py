@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sojourn import parallel, progress
-from sojourn.analysis.choosing import chosen_queries
+from sojourn.analysis.choosing import Queries, chosen
 from sojourn.analysis.swept import Sweep
 from sojourn.analysis.variation import MAX_RUNS, Draw, read_variation
+from sojourn.api.network import Network
 from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.errors import ComputationError, Fault, InputError, Place, listed
@@ -44,10 +45,10 @@ class _Job(NamedTuple):
 
 
 def sweep(
-    study: Study,
+    study: Study | Network,
     vary: Mapping[str, Any],
     *,
-    query: str | Sequence[str] | None = None,
+    query: Queries = None,
     draws: int = 1000,
     rng: Any = None,
     executor: Executor | None = None,
@@ -62,7 +63,8 @@ def sweep(
         ``"1e-6:1e-3:4:log"``, or one of ``"lognormal(error_factor=3, median=1e-6)"``, ``"gamma(shape=2, rate=1e4)"``,
         ``"beta(a, b)"``, ``"uniform(low, high)"`` and ``"loguniform(low, high)"``.
     query
-        Which of the study's queries; by default all.
+        Which of the study's queries; by default all. Or new ones by name, as under ``queries`` in a study file, which
+        is the way to ask about a network.
     draws, rng
         The same draws serve every point of the grid. Without `rng`, they follow the study's seed if it has one.
     executor
@@ -70,7 +72,8 @@ def sweep(
     options
         Those of `Study.belief`.
     """
-    belief, names = study.belief(**options), chosen_queries(study, query)
+    study, names = chosen(study, query)
+    belief = study.belief(**options)
     grid, laws = _read(vary, study.network.parameters)
     if laws and not (isinstance(draws, int | np.integer) and draws >= 2):
         raise InputError.at(Place(), f"'draws' is a whole number, at least 2, not {draws}")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import sojourn
-from sojourn.cli.options import FILE, engine_options
+from sojourn.cli.options import FILE, engine_options, set_option
 from sojourn.cli.output import MAX_ROWS, check_outputs, output_options, print_heading, print_notes, print_table
 from sojourn.formats.answers import csv_text
 
@@ -20,7 +20,7 @@ MAX_BARS = 20
 @click.option("-q", "--query", multiple=True, metavar="NAME", help="Only this query. May be repeated.")
 @click.option("-p", "--parameter", multiple=True, metavar="NAME", help="Only this parameter. May be repeated.")
 @click.option("--entries", is_flag=True, help="Rank every single rate and table entry, and not the parameters.")
-@click.option("--top", type=click.IntRange(1), metavar="N", help="Show and draw only the N most influential.")
+@click.option("--most", "--top", type=click.IntRange(1), metavar="N", help="Show and draw only the N most influential.")
 @click.option(
     "--change",
     type=click.FloatRange(0, 100, min_open=True),
@@ -28,6 +28,7 @@ MAX_BARS = 20
     metavar="PERCENT",
     help="How far the plot moves each one. Default 10.",
 )
+@set_option
 @engine_options
 @output_options("a tornado for each answer")
 def sensitivity(
@@ -35,8 +36,9 @@ def sensitivity(
     query: tuple[str, ...],
     parameter: tuple[str, ...],
     entries: bool,
-    top: int | None,
+    most: int | None,
     change: float,
+    settings: dict[str, str],
     as_json: bool,
     as_csv: bool,
     plot: Path | None,
@@ -49,7 +51,8 @@ def sensitivity(
     check_outputs(as_json, as_csv, plot)
     if entries and parameter:
         raise click.UsageError("give only one of --entries and --parameter")
-    rankings = sojourn.sensitivity(sojourn.Study.load(study), query, by="entries" if entries else parameter, **options)
+    by = "entries" if entries else parameter
+    rankings = sojourn.sensitivity(sojourn.Study.load(study, set=settings), query, by=by, **options)
     if as_json:
         click.echo(
             json.dumps({"results": {name: ranking.to_json() for name, ranking in rankings.items()}}, allow_nan=False)
@@ -62,13 +65,13 @@ def sensitivity(
     for name, ranking in rankings.items():
         if not (as_json or as_csv):
             print_heading(name, ranking.heading, ranking.answer.engine)
-            print_table(ranking.table(top or MAX_ROWS))
+            print_table(ranking.table(most or MAX_ROWS))
         print_notes(ranking.answer, error=as_json or as_csv)
     if plot:
         from sojourn.plots.analyses import tornado_height
         from sojourn.plots.report import save_panels
 
-        most = top or MAX_BARS
+        most = most or MAX_BARS
         panels = [
             (tornado_height(len(r.rows[:most])), partial(r.plot, change=change / 100, most=most, name=name))
             for name, r in rankings.items()

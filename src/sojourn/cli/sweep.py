@@ -9,7 +9,7 @@ import click
 
 import sojourn
 from sojourn.analysis.swept import checked_percentiles
-from sojourn.cli.options import FILE, engine_options
+from sojourn.cli.options import FILE, engine_options, set_option
 from sojourn.cli.output import MAX_ROWS, check_outputs, output_options, print_heading, print_notes, print_table
 from sojourn.formats.answers import csv_table
 from sojourn.queries.answers import cells
@@ -28,6 +28,7 @@ def _percentiles(_: click.Context, __: click.Parameter, text: str) -> list[float
 @click.option("-q", "--query", multiple=True, metavar="NAME", help="Only this query. May be repeated.")
 @click.option("--draws", type=int, default=1000, metavar="N", help="From the distributions. Default 1000.")
 @click.option("--percentiles", default="5,50,95", callback=_percentiles, metavar="P,...", help="Default 5,50,95.")
+@set_option
 @engine_options
 @output_options("curves, bands or a histogram for each query")
 def sweep(
@@ -36,6 +37,7 @@ def sweep(
     query: tuple[str, ...],
     draws: int,
     percentiles: list[float],
+    settings: dict[str, str],
     as_json: bool,
     as_csv: bool,
     plot: Path | None,
@@ -54,7 +56,7 @@ def sweep(
     vary = dict(_split(variation) for variation in variations)
     if len(vary) < len(variations):
         raise click.UsageError("a parameter is varied more than once")
-    found = sojourn.sweep(sojourn.Study.load(study), vary, query=query, draws=draws, **options)
+    found = sojourn.sweep(sojourn.Study.load(study, set=settings), vary, query=query, draws=draws, **options)
     if as_json:
         click.echo(json.dumps(found.to_json(percentiles), allow_nan=False))
     elif as_csv:
