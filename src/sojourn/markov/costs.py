@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sojourn import memory
 from sojourn.markov import series
 from sojourn.markov.factored import CACHED_STATES
-from sojourn.markov.ladder import unit_of
+from sojourn.markov.ladder import MAX_TABLED_STATES, unit_of
 
 MAX_DENSE_STATES = 5000
 MAX_TERMS = 5e7
@@ -59,7 +59,8 @@ class Costs(NamedTuple):
             return Cost(math.inf, 0, ""), math.inf
         rungs = max(0.0, math.log2(max(duration, 1e-300)) - math.log2(unit_of(self.pace))) + 1
         missing = max(0.0, rungs - built) if built else rungs + 30
-        using = (20 + rungs) * (1.5 * CALL + n * n * (PER_EDGE / 4 + PER_DENSE_MULTIPLICATION * points))
+        calls = (4 if n <= MAX_TABLED_STATES else 20) + rungs
+        using = calls * 1.5 * CALL + (20 + rungs) * n * n * (PER_EDGE / 4 + PER_DENSE_MULTIPLICATION * points)
         building = missing * (4 * CALL + PER_DENSE_MULTIPLICATION * n**3 + 4 * PER_EDGE * n * n)
         return Cost(using, 8 * n * n * (rungs + 8), "dense scaling and squaring"), building
 

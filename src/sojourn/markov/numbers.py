@@ -186,7 +186,8 @@ class Scaled(Magnitudes):
         return type(self)(function(self.values), self.exponent, math.hypot(self.error, 2 * EPS), slack)
 
     def rearranged(self, function: LinearMap) -> Self:
-        return type(self)(function(self.values), self.exponent, self.error, self.slack)
+        values = function(self.values)
+        return self if values is self.values else type(self)(values, self.exponent, self.error, self.slack)
 
     def __add__(self, other: Self) -> Self:
         parts = [part for part in (self, other) if part.slack or part.values.any()]

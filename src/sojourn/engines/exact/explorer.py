@@ -1,5 +1,7 @@
 """The search for the states that a model can reach, many states at a time."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -93,7 +95,8 @@ class Explorer:
         self.regimes = {tuple(parameters[name] for name in self.deciding): 0}
         largest = max([len(node.states) for node in model.nodes.values()] + [MAX_REGIMES - 1 if self.deciding else 1])
         self.rows = np.zeros((64, len(model.nodes) + 1), np.min_scalar_type(largest))
-        self.index: dict[bytes, int] = {}
+        self.index: dict[bytes, int] = defaultdict(itertools.count().__next__)
+        """The number of each state found. A new one gets the next."""
         self.link_count = 0
         self.tape = Tape()
         self.names = list(model.nodes)
@@ -226,7 +229,7 @@ class Explorer:
     def _links(self, paths: Paths) -> Links:
         """Number the states that the paths reach, adding those that are new."""
         index, known = self.index, len(self.index)
-        targets = np.array([index.setdefault(key, len(index)) for key in _keys(paths.rows)], np.int32)
+        targets = np.fromiter(map(index.__getitem__, _keys(paths.rows)), np.int32, len(paths.rows))
         self.link_count += targets.size
         self._check_size()
         if len(index) > len(self.rows):
