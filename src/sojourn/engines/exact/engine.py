@@ -78,7 +78,7 @@ class ExactEngine:
         if split:
             job = solver, parameters, self.options.tolerance, points
             if isinstance(measure, FirstPassage):
-                result = passage_by_parts(self.structure, measure, *job)
+                result = passage_by_parts(split, measure, *job)
             elif isinstance(measure, Total):
                 result = total_by_parts(split, measure, *job)
             else:

@@ -37,16 +37,9 @@ def passage_split(structure: Structure, measure: FirstPassage) -> Split | None:
 
 
 def passage_by_parts(
-    structure: Structure,
-    measure: FirstPassage,
-    solvers: Solvers,
-    parameters: Values,
-    tolerance: Tolerance,
-    points: Array,
+    split: Split, measure: FirstPassage, solvers: Solvers, parameters: Values, tolerance: Tolerance, points: Array
 ) -> Result | None:
     """The measure's answer, or None where it is better found from the joint states."""
-    if not (split := passage_split(structure, measure)):
-        return None
     try:
         race = Race(split, measure, solvers, parameters, tolerance)
         if not race.is_split:
