@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from comparing import assert_close, values
 from random_dfts import dynamic_tree, static_tree
 from scipy.integrate import quad
+from scipy.stats import binom
 
 import sojourn
 from sojourn import Evidence, FaultTree
@@ -17,6 +18,7 @@ from sojourn.cli.main import main
 from sojourn.engines.exact import combining, engine, explorer
 from sojourn.trees import by_parts, cut_sets, diagnosis, orders
 from sojourn.trees.analysis import Analysis
+from sojourn.trees.fussell_vesely import fussell_vesely
 
 
 @pytest.fixture
@@ -83,6 +85,16 @@ def test_cut_sets_of_high_order_are_found_among_many_shared_events(load, monkeyp
     cuts = [set(events.split(", ")) for events, _, _ in rows]
     assert len(cuts) == 2
     assert all(fails(text, cut) and not any(fails(text, cut - {event}) for event in cut) for cut in cuts)
+
+
+@pytest.mark.parametrize("needed", [1, 30, 280, 300])
+def test_fussell_vesely_of_a_wide_vote_is_binomial(load, needed):
+    names = [f"E{i}" for i in range(300)]
+    tree = load(f"toplevel T; T vot{needed} {' '.join(names)};" + "".join(f"{name} prob=0.2;" for name in names))
+    belief, truth = tree.network.given(), 0.2 * binom.sf(needed - 2, 299, 0.2) / binom.sf(needed - 1, 300, 0.2)
+    logic = Analysis(tree._tree, belief._problem, belief._options, 1).logic
+    found = fussell_vesely(logic, dict.fromkeys(logic.leaves, np.array([0.8, 0.2])))
+    assert list(found.values()) == pytest.approx([truth] * 300, rel=1e-10)
 
 
 def test_fussell_vesely_is_left_empty_in_a_dynamic_tree(load):

@@ -27,6 +27,7 @@ from sojourn.trees.states import MAX_EVENTS_AT_ONCE, state_chances
 UP, DOWN = 0, 1
 LEVELS = {"10%": 0.1, "median": 0.5, "90%": 0.9}
 MAX_SUBSYSTEMS = 12
+MAX_LOGGED_FAILURES = 4
 WORTH_SPLITTING = 10
 """Events. With no more, the joint chain is as quick."""
 INSTANT = 1e-100
@@ -207,12 +208,21 @@ class Diagnosis:
             )
         if not self.down:
             raise ComputationError("the search for them starts from the culprits")
-        found = histories(self.engine, self.down, self.tree.top, self.now, self.log_evidence())
+        title, columns = f"the most probable orders of failure up to {shown(self.now)}", ("order", "probability")
+        failed = {(seen.node, seen.start) for seen in self.engine.observations if state_seen(seen) == DOWN}
+        failed = {(name, time) for name, time in failed if (name, math.nextafter(time, 0)) not in failed}
+        if self.action_times and (count := len({time for _, time in failed})) > MAX_LOGGED_FAILURES:
+            self.notes.append(f"Orders are not ranked, since a history with {count} known failures has too many.")
+            return Table(title, columns, [])
+        # What was found down is in every history, even if it has been replaced since.
+        known = {event: 1.0 for name, _ in failed if name != self.tree.top for event in self.tree.below(name)}
+        chances = {event: known.get(event, down) for event, down in self.down.items()}
+        found = histories(self.engine, chances, self.tree.top, self.now, self.log_evidence())
         ranked = sorted(found.items(), key=lambda entry: (-round(entry[1], 12), entry[0]))[:most]
         if (unseen := 1 - math.fsum(found.values())) > max(1e-6, ranked[-1][1] if ranked else 0):
             self.notes.append(f"Orders of failure that were not examined hold a probability of {unseen:.2g} in all.")
         rows = [(" > ".join(map(" + ".join, history)) or "nothing", chance) for history, chance in ranked]
-        return Table(f"the most probable orders of failure up to {shown(self.now)}", ("order", "probability"), rows)
+        return Table(title, columns, rows)
 
     def remaining_life(self, mission_time: float | None) -> Table:
         """Of the top and of its children, each supposing that it is up."""

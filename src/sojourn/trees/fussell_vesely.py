@@ -3,7 +3,6 @@
 This multiplies along independent modules, so decision diagrams are needed only where elements are shared.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -19,33 +18,60 @@ MAX_WORK = 500_000
 def fussell_vesely(logic: Logic, chances: Mapping[int, Array]) -> dict[int, float]:
     """By leaf, from the probabilities that each is up and down. Raises `TooIntricate` if too much is shared."""
     votes, modules = _with_modules(logic)
-    chances, diagrams, shares = dict(chances), Diagrams(MAX_WORK), dict[int, dict[int, float]]()
+    chances, shared, shares = dict(chances), Diagrams(MAX_WORK), dict[int, dict[int, float]]()
     for module in (gate for gate in votes if gate in modules):
         inputs, gates = _within(votes, modules, module)
-        built = {element: diagrams.branch(level, (FALSE, TRUE)) for level, element in enumerate(inputs)}
-        most = len(diagrams.levels) + 10 * MAX_WORK // len(inputs)  # Beyond this, the passes below would be refused.
-        for gate in gates:
-            built[gate] = diagrams.at_least(votes[gate].needed, [built[child] for child in votes[gate].children])
-            if len(gates) > 1 and len(diagrams.levels) > most:
-                raise TooIntricate
         table = [chances[element].tolist() for element in inputs]
-        chances[module] = _chances(diagrams, built[module], table)
-        vertices, closures = diagrams.below([built[module]]), {FALSE: FALSE, TRUE: TRUE}
-        alone = len(gates) == 1 and votes[module].needed in (1, len(inputs))
-        diagrams.spend(0 if alone else len(inputs) * len(vertices))
-        shares[module] = {}
-        for level, element in enumerate(inputs):
-            if alone:
-                completed = (
-                    math.prod(c[1] for c in table[:level] + table[level + 1 :]) if votes[module].needed > 1 else 1
-                )
-            else:
-                completed = _chances(diagrams, _completing(diagrams, vertices, level, closures), table)[1]
-            shares[module][element] = chances[element][1] * completed / (chances[module][1] or 1)
+        if len(gates) == 1:
+            chances[module], completed = _vote(votes[module].needed, np.array(table))
+        else:
+            chances[module], completed = _shared(shared, inputs, {gate: votes[gate] for gate in gates}, table)
+        shares[module] = {
+            element: down * rest / (chances[module][1] or 1)
+            for element, (_, down), rest in zip(inputs, table, completed, strict=True)
+        }
     importance = {logic.top: 1.0}
     for module, within in reversed(shares.items()):
         importance.update({element: importance[module] * share for element, share in within.items()})
     return {leaf: importance[leaf] for leaf in logic.leaves}
+
+
+def _vote(needed: int, table: Array) -> tuple[Array, list[float]]:
+    """The gate's probabilities, and for each input that enough of the others are down to complete a cut set."""
+    if flipped := needed > len(table) / 2 + 1:  # Counting those that are up is then shorter.
+        needed, table = len(table) - needed + 1, table[:, ::-1]
+
+    def counts(rows: Array) -> Array:
+        """Among the first few rows, the probability of each number of hits, the last being `needed` or more."""
+        found = np.zeros((len(rows) + 1, needed + 1))
+        found[0, 0] = 1
+        for before, after, (miss, hit) in zip(found, found[1:], rows.tolist(), strict=False):
+            after[:-1], after[-1] = miss * before[:-1], before[-1]
+            after[1:] += hit * before[:-1]
+        return found
+
+    left, right = counts(table), counts(table[::-1])[-2::-1]
+    own = np.array([left[-1, :-1].sum(), left[-1, -1]])
+    if flipped:
+        return own[::-1], (left[:-1, :-1] * right[:, :-1].cumsum(axis=1)[:, ::-1]).sum(axis=1).tolist()
+    at_least = right[:, ::-1].cumsum(axis=1)
+    return own, (left[:-1] * np.c_[at_least[:, 1:], at_least[:, -1]]).sum(axis=1).tolist()
+
+
+def _shared(
+    diagrams: Diagrams, inputs: list[int], gates: Mapping[int, Vote], table: list[list[float]]
+) -> tuple[Array, list[float]]:
+    """The same for gates that share inputs, the last of which is the module's own."""
+    built = {element: diagrams.branch(level, (FALSE, TRUE)) for level, element in enumerate(inputs)}
+    most = len(diagrams.levels) + 10 * MAX_WORK // len(inputs)  # Beyond this, the passes below would be refused.
+    for gate, (needed, children) in gates.items():
+        built[gate] = top = diagrams.at_least(needed, [built[child] for child in children])
+        if len(diagrams.levels) > most:
+            raise TooIntricate
+    vertices, closures = diagrams.below([top]), {FALSE: FALSE, TRUE: TRUE}
+    diagrams.spend(len(inputs) * len(vertices))
+    completing = (_completing(diagrams, vertices, level, closures) for level in range(len(inputs)))
+    return _chances(diagrams, top, table), [_chances(diagrams, each, table)[1] for each in completing]
 
 
 def _with_modules(logic: Logic) -> tuple[dict[int, Vote], set[int]]:

@@ -32,8 +32,10 @@ class Logic:
             if (condition := waiting.pop()) not in inputs:
                 inputs[condition] = self._inputs(condition)
                 waiting += inputs[condition][1]
-        order = TopologicalSorter({condition: children for condition, (_, children) in inputs.items()}).static_order()
-        number = {condition: index for index, condition in enumerate(order)}
+        # Sorted by position, since the sorter would hash a wide gate once for each child.
+        conditions, position = list(inputs), {condition: index for index, condition in enumerate(inputs)}
+        graph = {index: [position[c] for c in children] for index, (_, children) in enumerate(inputs.values())}
+        number = {conditions[old]: index for index, old in enumerate(TopologicalSorter(graph).static_order())}
         self.top = number[top]
         self.leaves: dict[int, Leaf] = {}
         self.votes: dict[int, Vote] = {}
