@@ -39,6 +39,16 @@ def rows(seeds):
             yield cav_row(folder, "cav, with sex on each rate", " * exp(b{} * sex)", 3954.777, Target())
         for seed in seeds:
             yield from ring_rows(folder, seed)
+        for what, nodes, units, stated, more in (
+            ("5 linked parts", 5, 10_000, False, {}),
+            ("8 linked parts", 8, 500, False, {}),
+            ("9 linked parts, which go unit by unit", 9, 100, False, {}),
+            ("3 linked parts under Jeffrey's rule", 3, 10_000, True, {}),
+            ("3 linked parts, with 2 derivatives", 3, 10_000, False, {"sensitivity": "all"}),
+        ):
+            yield Row(
+                f"{units:,} units of {what}, 6 visits each", measure(inspected, nodes, units, stated, more, seeds[0])
+            )
         small, large = (fleet(folder, units, seeds[0]) for units in (100_000, 1_000_000))
         yield Row("100,000 warm spares, 10 visits and 3 queries each: CSV to CSV", small, Target(seconds=10))
         yield Row("1,000,000 of them", large, Target(slowdown=10), small, "100,000")
@@ -110,6 +120,22 @@ def same_rates(folder, ours, theirs):
     ours.save(path := folder / "ours.causalhub.json")
     pairs = zip(json.loads(path.read_text())["cims"], theirs["cims"], strict=True)
     return all(np.allclose(a["parameters"], b["parameters"], rtol=0.01) for a, b in pairs)
+
+
+def inspected(nodes, units, stated, more, seed):
+    """Each visit sees about half of the parts, and a failed part strains the next."""
+    rng, parts = np.random.default_rng(seed), {}
+    for i in range(nodes):
+        failing = sojourn.rate("up", "down", f"fail * (1 + 2 * count(N{i - 1} == down))" if i else "fail")
+        parts[f"N{i}"] = sojourn.delayed(["up", "down"], failing, sojourn.rate("down", "up", "mend"))
+    query = {"probability": f"N{nodes - 1} == down", "at": 1, **more}
+    study = sojourn.Study({"parameters": {"fail": 0.1, "mend": 1}, "nodes": parts, "queries": {"down": query}})
+    cells = {name: rng.choice(["up", "down", ""], 6 * units, p=[0.4, 0.1, 0.5]) for name in parts}
+    times = rng.exponential(2, (units, 6)).cumsum(axis=1).ravel()
+    table = pd.DataFrame({"id": np.arange(units).repeat(6), "time": times, **cells})
+    if stated:
+        table.loc[2::6, "N1"] = "{up: 0.3, down: 0.7}"
+    return warm(lambda: sojourn.run_fleet(study, table, visits=True, relative=True).value.mean())
 
 
 def fleet(folder, units, seed):

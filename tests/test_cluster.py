@@ -47,7 +47,7 @@ def test_the_same_answers_when_a_worker_is_killed(address, tmp_path, monkeypatch
             return super().submit(function, piece)
 
     cloudpickle.register_pickle_by_value(__import__(__name__))
-    monkeypatch.setattr("sojourn.records.reading.PIECE_UNITS", 5)
+    monkeypatch.setattr("sojourn.records.pieces.PIECE_UNITS", 5)
     monkeypatch.setattr("sojourn.learning.likelihood.TERM_ROWS", 120)
     table = records(30, seed=0)
     with Unlucky(address) as cluster:

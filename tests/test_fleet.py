@@ -244,7 +244,7 @@ def test_a_long_file_in_any_order_is_answered_piece_by_piece(tmp_path, monkeypat
     whole = run_fleet(study, table)
     table.sort_values("time", kind="stable").to_csv(tmp_path / "log.csv", index=False)
     monkeypatch.setattr("sojourn.records.tables.BLOCK_ROWS", 50)
-    monkeypatch.setattr("sojourn.records.reading.PIECE_UNITS", 16)
+    monkeypatch.setattr("sojourn.records.pieces.PIECE_UNITS", 16)
     pd.testing.assert_frame_equal(run_fleet(study, tmp_path / "log.csv"), whole, rtol=1e-12, atol=1e-13)
 
 

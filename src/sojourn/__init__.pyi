@@ -43,7 +43,7 @@ from .errors import InputError as InputError
 from .errors import SojournError as SojournError
 from .formats.net_def import read_sta as read_sta
 from .learning.classifying import classify as classify
-from .learning.fitting import Fit as Fit
+from .learning.fitted import Fit as Fit
 from .learning.fitting import fit as fit
 from .learning.learned import Learned as Learned
 from .learning.learned import learn as learn

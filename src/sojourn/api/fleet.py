@@ -29,7 +29,8 @@ from sojourn.queries.answers import cells
 from sojourn.queries.questions import LogLikelihood, Query
 from sojourn.records.histories import Histories
 from sojourn.records.layout import Layout
-from sojourn.records.reading import pieces, read_histories
+from sojourn.records.pieces import pieces
+from sojourn.records.reading import read_histories
 from sojourn.records.tables import Block
 
 MAX_NUMBERS = 500_000

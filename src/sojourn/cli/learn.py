@@ -36,9 +36,10 @@ def _arc_option(flag: str, name: str, text: str) -> Callable[[Callable[..., Any]
 @_arc_option("--arc", "arcs", "The structure is just these arcs.")
 @_arc_option("--require", "required", "An arc that must be there; * is every node.")
 @_arc_option("--forbid", "forbidden", "An arc that may not be there.")
-@click.option("--max-parents", type=click.IntRange(min=0), metavar="N")
+@click.option("--max-parents", type=click.IntRange(min=0), metavar="N", help="Of any one node.")
 @click.option("--significance", type=float, default=1e-3, metavar="P", help="Of each test. Default 0.001.")
 @click.option("--prior", type=(float, float), metavar="JUMPS TIME", help="Imagined data, added to each rate's.")
+@click.option("--level", type=float, default=0.95, metavar="P", help="Of the intervals. Default 0.95.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Write the network as a study file.")
 def learn(records: Path, layout: dict[str, Any], as_json: bool, output: Path | None, **options: Any) -> None:
@@ -49,8 +50,7 @@ def learn(records: Path, layout: dict[str, Any], as_json: bool, output: Path | N
     options |= {key: options[key] or None for key in ("nodes", "arcs")}
     result = learnt(records, **options, **layout)
     if as_json:
-        rates = result.rates.astype(object).where(result.rates.notna(), None).to_dict("records")
-        click.echo(json.dumps({"arcs": result.arcs, "rates": rates, "notes": result.notes}))
+        click.echo(json.dumps(result.to_json()))
     else:
         say("Arcs: " + (", ".join(f"{parent} -> {child}" for parent, child in result.arcs) or "none") + "\n")
         show_table([result.rates], digits=4, more="--json gives every row.")

@@ -38,6 +38,7 @@ class Learned:
     rates : DataFrame
         Each rate with its jumps, time at risk, standard error and interval.
     network : Network
+    notes : list of str
     """
 
     def __init__(
@@ -88,7 +89,7 @@ class Learned:
         """Doubts about the records, and what they could not identify."""
         unseen = self.rates[self.rates["time"] == 0].drop_duplicates(["node", "when", "from"])
         stands = "the prior" if self._prior else "the rates over all states of its parents"
-        return [*self._records.notes] + [
+        return [*self._records._notes] + [
             f"{node} spent no time in {source}{when and ' when ' + when}, so its rates there are not identified"
             + f"; they are {stands}." * bool(when or self._prior)
             for node, when, source in unseen[["node", "when", "from"]].to_numpy().tolist()
@@ -129,6 +130,11 @@ class Learned:
             for when, row in zip(self._conditions(parents), (counts.T / counts.sum(axis=1)).T.tolist(), strict=True)
         ]
 
+    def to_json(self) -> dict[str, Any]:
+        """As ``sojourn learn --json`` prints it, with null for what cannot be given."""
+        rates = self.rates.astype(object).where(self.rates.notna(), None).to_dict("records")
+        return {"arcs": self.arcs, "rates": rates, "notes": self.notes}
+
     def save(self, path: PathLike) -> None:
         """Write the network, as `Network.save` does."""
         self.network.save(path)
@@ -149,20 +155,24 @@ def learn(
     significance: float = 1e-3,
     prior: tuple[float, float] | None = None,
     level: float = 0.95,
-    **reading: Any,
+    **layout: Any,
 ) -> Learned:
     """Learn a network from complete records. A node that never changes, such as a class, becomes an immediate node.
 
     Parameters
     ----------
     records
-        A path, a DataFrame or `CompleteRecords`, whose options `reading` takes.
+        A path, a DataFrame or `CompleteRecords`, whose options `layout` takes.
     arcs
         Pairs of parent and child, if the structure is known. Then only the rates and tables are learnt.
     method
         ``"bic"`` or ``"bayes"`` for a score, or ``"tests"`` for independence tests at this `significance`.
     required, forbidden
         Arcs. ``"*"`` stands for every other node.
+    max_parents
+        Of any one node.
+    level
+        Of the intervals in `Learned.rates`.
     prior
         Imagined jumps and time, added to those of every rate. The rates are then posterior means.
     """
@@ -172,9 +182,9 @@ def learn(
         raise InputError.at(Place(), "'significance' and 'level' are probabilities, above 0 and below 1")
     if prior is not None and not (len(prior) == 2 and all(0 < part < math.inf for part in prior)):
         raise InputError.at(Place(), "the prior is a positive number of jumps and a positive time, such as (1, 100)")
-    if isinstance(records, CompleteRecords) and reading:
-        raise TypeError(f"these records are already read, so {listed(reading)} cannot apply")
-    records = records if isinstance(records, CompleteRecords) else CompleteRecords(records, **reading)
+    if isinstance(records, CompleteRecords) and layout:
+        raise TypeError(f"these records are already read, so {listed(layout)} cannot apply")
+    records = records if isinstance(records, CompleteRecords) else CompleteRecords(records, **layout)
     sizes = {node: len(states) for node, states in records.states.items()}
     counts = Counts(records.paths, sizes)
     if not (changing := {node for node in sizes if counts.jumps[node][1].size}):

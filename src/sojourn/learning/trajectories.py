@@ -45,7 +45,7 @@ class CompleteRecords:
         anywhere = {n: {"states": s, "initial": dict.fromkeys(s, 1 / len(s))} for n, s in self.states.items()}
         blank = Network(anywhere, time_unit=time_unit)
         histories = sound_histories(blank, table, reading)
-        self.notes = histories.notes
+        self._notes = histories.notes
         self.paths, complete = complete_paths(blank._source.definition.model, histories)
         if not complete.all():
             raise InputError.at(

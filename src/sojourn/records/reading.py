@@ -1,17 +1,12 @@
 """The one reader of records: from a table to the histories of its units."""
 
-import pickle
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
-from itertools import chain, islice
-from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sojourn import progress
 from sojourn.errors import InputError
 from sojourn.evidence.observations import Interval, Point
 from sojourn.model import rules
@@ -26,10 +21,10 @@ from sojourn.records.layout import Layout, Roles, roles_of, several
 from sojourn.records.marks import read_marks
 from sojourn.records.rows import Rows, read_rows
 from sojourn.records.spells import Entered, Stated, news, spells
-from sojourn.records.tables import BLOCK_ROWS, Block, blocks
+from sojourn.records.tables import Block, blocks
 
-PIECE_UNITS = 10_000
 IDLE_SHARE = 0.1
+"""Of rows that show no change, beyond which a log looks like visits."""
 
 
 def whole_table(source: Any, layout: Layout) -> Block:
@@ -41,55 +36,6 @@ def roles_in(block: Block, layout: Layout, definition: Definition) -> Roles:
     if hasattr(definition.model, "net"):
         raise InputError.at(block.whole, "records are read for the nodes of a network, and this model is a Petri net")
     return roles_of(list(block.frame.columns), layout, definition.model.visible, definition.parameters, block.whole)
-
-
-def pieces(source: Any, layout: Layout, definition: Definition) -> Iterator[Block]:
-    """Blocks that each hold all the rows of some units. A long file waits on disk, however its rows are mixed."""
-    stream = blocks(source, layout)
-    opening = list(islice(stream, 2))
-    roles = roles_in(first := opening[0], layout, definition)
-    if not roles.id:
-        yield first._replace(frame=pd.concat([block.frame for block in chain(opening, stream)]))
-        return
-    dealer = _Dealer(roles.id)
-    if len(opening) == 1:
-        yield from [first._replace(frame=frame) for _, frame in dealer.deal(first.frame)] or [first]
-        return
-    with TemporaryFile() as store:
-        offsets = defaultdict(list)
-        for block in chain(opening, stream):
-            progress.report("Reading rows", block.frame.index[-1])
-            for piece, frame in dealer.deal(block.frame):
-                offsets[piece].append(store.tell())
-                pickle.dump(frame, store)
-        for piece in sorted(offsets):
-            frames = []
-            for offset in offsets[piece]:
-                store.seek(offset)
-                frames.append(pickle.load(store))
-            yield first._replace(frame=pd.concat(frames))
-
-
-class _Dealer:
-    """Gives each unit, when it first appears, to the piece that is being filled."""
-
-    def __init__(self, column: str) -> None:
-        self.column = column
-        self.latest = ""
-        self.piece_of: dict[str, int] = {}
-        self.piece = self.units = self.rows = 0
-
-    def deal(self, frame: pd.DataFrame) -> Iterator[tuple[int, pd.DataFrame]]:
-        codes, names = cells.owners(frame[self.column])
-        names = [cells.unit_key(name) or self.latest for name in names]
-        self.latest = names[codes[-1]] if names else self.latest
-        for name, count in zip(names, np.bincount(codes).tolist(), strict=True):
-            if name not in self.piece_of:
-                if self.units >= PIECE_UNITS or self.rows >= BLOCK_ROWS:
-                    self.piece, self.units, self.rows = self.piece + 1, 0, 0
-                self.piece_of[name] = self.piece
-                self.units, self.rows = self.units + 1, self.rows + count
-        return iter(frame.groupby(np.array([self.piece_of[name] for name in names], int)[codes]))
 
 
 def read_histories(block: Block, layout: Layout, definition: Definition, time_unit: str) -> Histories:
