@@ -9,6 +9,7 @@ FOLDER = Path(__file__).parent.parent / "examples"
 
 
 def example_names() -> list[str]:
+    """The example studies that ship with the package."""
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 
