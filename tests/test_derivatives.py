@@ -14,7 +14,7 @@ from random_studies import random_study
 
 import sojourn
 from sojourn import delayed, rate
-from sojourn.markov.flux_over_time import _quadrature
+from sojourn.markov.flux_series import _quadrature
 
 SMOOTH = ["slow", "fast", "chance"]
 

@@ -25,6 +25,7 @@ from sojourn.engines.isolation.refining import Attempt, Outlook, refined
 from sojourn.engines.isolation.top_down import TopDown
 from sojourn.engines.protocol import EXACT_ENGINES
 from sojourn.errors import ComputationError, InputError, Place
+from sojourn.markov.threads import serial_blas
 from sojourn.queries.answers import Answer
 from sojourn.queries.questions import Mean, Query
 
@@ -48,7 +49,7 @@ class Realization:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with progress.shown(), memory.capped(self._options.memory):
+        with progress.shown(), memory.capped(self._options.memory), serial_blas:
             yield
 
     @cached_property

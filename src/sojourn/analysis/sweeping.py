@@ -20,6 +20,7 @@ from sojourn.api.network import Network
 from sojourn.api.study import Study
 from sojourn.document.item import Item, collecting
 from sojourn.errors import ComputationError, Fault, InputError, Place, listed
+from sojourn.markov.threads import serial_blas
 from sojourn.model.checks import check_values
 from sojourn.model.counts import Counts
 from sojourn.model.expressions import Array, Values
@@ -118,7 +119,8 @@ def _read(vary: Mapping[str, Any], parameters: Mapping[str, float]) -> tuple[dic
 def _gathered(job: _Job, pieces: list[Array], executor: Executor | None) -> list[Answer]:
     blocks = []
     try:
-        with progress.shown():
+        # Once this thread has limited BLAS, no other can.
+        with progress.shown(), serial_blas:
             for block in _solved(job, pieces, executor):
                 blocks.append(block)
                 progress.report("Sweeping", len(blocks), len(pieces))

@@ -4,27 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sojourn import memory, progress
-from sojourn.markov import series
-from sojourn.markov.checkpoints import Checkpoints
-from sojourn.markov.costs import CALL, PER_DENSE_MULTIPLICATION, PER_EDGE, Costs
+from sojourn.markov.costs import CALL, MAX_DENSE_STATES, PER_DENSE_MULTIPLICATION, PER_EDGE, Costs
 from sojourn.markov.curves import LEAP_RANGE
 from sojourn.markov.flow import DEEP, FIRST_DEEP_JUMPS, Flow
-from sojourn.markov.flux import Factors, Flux, by_parts, slack_of
+from sojourn.markov.flux import Flux, by_parts
 from sojourn.markov.flux_ladder import WORTH_CENTRING, by_ladder
-from sojourn.markov.numbers import UNDERFLOW, Array, M, Scaled, Unsolved
+from sojourn.markov.flux_series import by_series
+from sojourn.markov.numbers import Array, M, Scaled, Unsolved
 
-JUMPS_PER_SPAN = 80
-"""The most that a series can sum without rescaling its terms."""
-QUADRATURE_ERROR = 1e-14
-"""Relative, for each point."""
 SERIES_PENALTY = 3
 """How much more a series slows down than a leap does, when the flux is wanted."""
 WORTH_DIGITS = 0.5
@@ -57,7 +51,8 @@ def over_time(flow: Flow[M], spans: Sequence[Span], shares_leaps: bool) -> Share
     """Spans share what work they can: those of a sum one descent of the ladder, and those of a curve their leaps."""
     if not flow.count:
         return
-    bands = [band for curve in _grouped(spans, _ends if shares_leaps else id) for band in _bands(curve)]
+    curves = _grouped(spans, _ends if shares_leaps and len(spans) > 1 else id)
+    bands = [band for curve in curves for band in _bands(curve)]
     if _is_worth_descending(flow, spans, bands):
         yield from _by_descents(flow, spans)
         return
@@ -92,7 +87,7 @@ def _bands(curve: list[Span]) -> list[list[Span]]:
 def _is_worth_descending(flow: Flow[M], spans: Sequence[Span], bands: list[list[Span]]) -> bool:
     """Going up the ladder multiplies vectors, but coming down it multiplies matrices."""
     n, generator, longest = flow.count, flow.generator, max(span.duration for span in spans)
-    if flow.method.forced or flow.number is not Scaled:
+    if flow.method.forced or flow.number is not Scaled or n > MAX_DENSE_STATES:
         return flow.prefers_ladder(longest)
     costs, jumps = Costs(n, generator.edges.entries, generator.pace, False), generator.pace * longest
     using, building = costs.ladder(longest)
@@ -101,9 +96,9 @@ def _is_worth_descending(flow: Flow[M], spans: Sequence[Span], bands: list[list[
     descent = products * (4 * CALL + n * n * (PER_DENSE_MULTIPLICATION * (runs * n + len(spans)) + 2 * PER_EDGE * runs))
     leap, others = costs.leap().seconds * flow.method.pieces, 0.0
     for band in bands:
-        by_series = 2 * SERIES_PENALTY * sum(costs.series(span.duration).seconds for span in band)
+        by_terms = 2 * SERIES_PENALTY * sum(costs.series(span.duration).seconds for span in band)
         # Over many jumps the ladder keeps more digits than leaps do, which is worth some time.
-        others += min(by_series, leap + WORTH_DIGITS * (others < leap))
+        others += min(by_terms, leap + WORTH_DIGITS * (others < leap))
     return using.seconds_if_it_fits + descent + (0.0 if flow.prefers_ladder(longest) else building) < others
 
 
@@ -172,7 +167,7 @@ def _leapt(flow: Flow[M], forward: M, backward: M, durations: Array) -> Iterator
 def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: float, span: float) -> Iterator[Flux]:
     """Leaps over a span that begins `start` into the `whole` stretch. One that fails is halved."""
     if not flow.prefers_leap(span if flow.method.forced else SERIES_PENALTY * span):
-        yield from _by_series(flow, forward, backward, span)
+        yield from by_series(flow, forward, backward, span)
         return
     generator, longest = flow.generator, 1.01 * whole / flow.method.pieces
     if generator.depth > DEEP:
@@ -188,55 +183,3 @@ def _by_halves(flow: Flow[M], forward: M, backward: M, whole: float, start: floa
     half = span / 2
     yield from _by_halves(flow, forward, flow.advance(backward, half, backward=True), whole, start, half)
     yield from _by_halves(flow, flow.advance(forward, half), backward, whole, start + half, half)
-
-
-def _by_series(flow: Flow[M], forward: M, backward: M, duration: float) -> Iterator[Flux]:
-    generator, jumps = flow.generator, float(JUMPS_PER_SPAN)
-
-    def needed(jumps: float) -> float:
-        terms = series.expected_terms(jumps, 1.0) + 20
-        return 8 * generator.size * (terms + 2 * _quadrature(2 * int(terms))[0].size)
-
-    while jumps > 1 and needed(jumps) > min(memory.allowance() / 3, 2e9):
-        jumps /= 2
-    memory.require(needed(jumps), f"derivatives over {generator.size:,} states", "Ask about fewer nodes")
-    count = max(1, math.ceil(generator.pace * duration / jumps))
-    span, starts = duration / count, Checkpoints(forward, lambda _, vector: flow.advance(vector, duration / count))
-    for i in reversed(range(count)):
-        progress.report("Differentiating", count - i, count)
-        is_plain, earlier = type(backward) is Scaled, list[Any]()
-        yield from by_parts(starts[i], backward, partial(_span, flow, span, earlier))
-        if i and is_plain and earlier:
-            backward = earlier[0] * Scaled(np.ones(1), backward.exponent)
-        elif i:
-            backward = flow.advance(backward, span, backward=True)
-
-
-def _span(flow: Flow[Any], span: float, earlier: list[Scaled], before: Scaled, after: Scaled) -> Iterator[Flux]:
-    """Both vectors are polynomials in time, which quadrature integrates. `earlier` gets the backward one's start."""
-    size, jumps = flow.generator.size, flow.generator.pace * span
-    factors, ends = [], []
-    terms: dict[bool, list[Array]] = {False: [], True: []}
-    for backward, vector in ((False, before), (True, after)):
-        ends.append(flow.by_series(vector, span, backward, lambda term, to=terms[backward]: to.append(term.copy())))  # type: ignore[misc]
-    points, weights = _quadrature(len(terms[False]) + len(terms[True]))
-    for backward, found in terms.items():
-        shares = points[::-1] if backward else points
-        powers: Array = np.exp(-jumps * shares) * shares ** np.arange(len(found))[:, None]
-        powers = powers if backward else powers * weights * span
-        factors.append(factor := np.zeros((size + backward, points.size)))
-        for start in range(0, size, 2048):
-            chunk = slice(start, min(size, start + 2048))
-            np.matmul(np.array([term[chunk] for term in found]).T, powers, out=factor[chunk])
-        found.clear()
-    earlier.append(ends[1])
-    error = math.hypot(*(end.error for end in ends)) + flow.truncation + QUADRATURE_ERROR * points.size
-    slack = slack_of(before, after) + (UNDERFLOW if any(end.slack for end in ends) else 0.0)
-    yield Factors(factors[0], factors[1], error, slack=slack * span * (1 + jumps) ** 2)
-
-
-@cache
-def _quadrature(degree: int) -> tuple[Array, Array]:
-    """Gauss's points and weights on [0, 1], enough for all the digits of any x**a (1 - x)**b up to this degree."""
-    points, weights = np.polynomial.legendre.leggauss(min(degree // 2 + 1, math.ceil(4 * math.sqrt(degree)) + 2))
-    return (points + 1) / 2, weights / 2
