@@ -248,7 +248,8 @@ def test_every_kind_of_evidence_is_marked_and_drawn_distinctly(user):
         user.mark("X", i / 10 + 0.02, i / 10 + 0.08)
     assert len({glyph.inner_html() for glyph in user.page.locator(".mark .glyph").all()}) == len(kinds) == 8
     user.click("Import a table")
-    user.field("Table").set_input_files({"name": "log.csv", "mimeType": "text/csv", "buffer": b"time,X\n9,b\n10,c\n"})
+    user.field("Table").set_input_files({"name": "log.csv", "mimeType": "text/csv", "buffer": b"time,X\n19,b\n20,c"})
+    user.field("Option origin").fill("10")
     user.click("Visits", "Import")
     user.sees("Added 2 observations")
     user.sees("Up to date")
@@ -330,6 +331,14 @@ def test_a_large_network_is_sketched_until_a_part_is_looked_at(user):
     queries = {name: {"probability": f"{name} == b", "at": "10"} for name in list(nodes)[:20]}
     user.open("large.yaml", json.dumps({"nodes": nodes, "queries": queries}))
     user.sees("Zoom in")
+    user.enter("Find a node", "X1")
+    user.field("Fit to the window").click()
+    user.sees("Zoom in")
+    user.field("Name of the node").fill("First")
+    left, top, width, height = user.node("X1").bounding_box().values()
+    user.page.mouse.click(left + 2 * width, top + height / 2)  # The next in its row, which has no card.
+    expect(user.field("Lane of First")).to_be_attached()
+    expect(user.node("X2")).to_be_visible()
     user.enter("Find a node", "X200")
     expect(user.node("X200")).to_contain_text(f"{1 - math.exp(-2):.1%}")
     expect(user.node("X201")).to_contain_text(f"{1 - math.exp(-2.01):.1%}")

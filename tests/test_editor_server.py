@@ -14,6 +14,7 @@ from sojourn import editing
 from sojourn.editor import workers
 from sojourn.editor.guards import MAX_REQUEST_BYTES
 from sojourn.editor.server import Editor
+from sojourn.editor.wire import MAX_BRACKETS
 
 SPARE = sojourn.example_text("spare")
 SECRET = "confidential"
@@ -207,3 +208,18 @@ def test_a_dead_worker_is_reported_and_replaced(tmp_path):
             assert b"stopped unexpectedly" in lines.read()
         replies = [job(editor, "ask", editing.parse(SPARE), **question)[-1] for _ in range(workers.COUNT + 1)]
     assert replies[-1]["answer"]["value"] == [pytest.approx(0.521174, abs=1e-6)]
+
+
+@pytest.mark.parametrize("kind", ["probability", "reach"])
+def test_an_answer_past_the_limit_is_refused_before_it_is_computed(editor, kind):
+    times = {"from": "0", "to": "1e5", "points": "200000"}
+    question = {kind: "A == down", "sensitivity": "all"} | (
+        {"during": ["0", times]} if kind == "reach" else {"at": times}
+    )
+    *_, result = job(editor, "ask", editing.parse(SPARE), questions=[question], glances=0)
+    assert "up to 200,000 numbers" in result["failure"]
+
+
+def test_a_request_of_countless_lists_is_refused(editor):
+    response = send(editor, "/call/parse", body='{"text": [' + "[]," * MAX_BRACKETS + "[]]}")
+    assert response.status == 413 and "brackets" in json.load(response)["message"]

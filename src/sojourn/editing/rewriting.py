@@ -37,7 +37,10 @@ def rewritten(text: str, document: Mapping[str, Any], renamed: tuple[str, str] |
     """
     mark = "\ufeff" * text.startswith("\ufeff")
     body = text.removeprefix(mark).replace("\r\n", "\n")
-    old, new, root = parse(body), dict(document), locate(body)
+    old, new = parse(body), dict(document)
+    if _same(old, new):
+        return text
+    root = locate(body)
     changed = _Rewriter(body, renamed).value(root, old, new, ()) or spelling.inline(new, True)
     result = body[: root.start] + changed + body[root.end :]
     try:

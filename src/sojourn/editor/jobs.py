@@ -1,20 +1,16 @@
 """The things that may take long. Each public method yields its results as they come."""
 
 import base64
-import math
 import tempfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import sojourn
-from sojourn.editor import wire
+from sojourn.editor import answers, wire
 from sojourn.editor.report import report_page
 
-MAX_ANSWER_SIZE = 200_000
 MAX_DRAWN = 5000
 SAMPLERS = ("simulation", "gibbs")
 GLANCE_TOLERANCE = 0.005
@@ -36,7 +32,8 @@ class Jobs:
         for index, question in enumerate(questions):
             try:
                 belief = self._belief if index < len(questions) - glances else self._for_a_glance(question)
-                yield {"index": index, "answer": _encoded(belief.ask(question))}
+                answers.foresee_size(belief, question)
+                yield {"index": index, "answer": answers.encoded(belief.ask(question))}
             except sojourn.SojournError as error:
                 faults = wire.faults(error, str(self._file))
                 yield {"index": index, "failure": "\n".join(fault["message"] for fault in faults), "faults": faults}
@@ -78,31 +75,3 @@ class Jobs:
 
 def _file(suffix: str, content: bytes) -> dict[str, Any]:
     return {"suffix": suffix, "content": base64.b64encode(content).decode()}
-
-
-def _encoded(answer: sojourn.Answer) -> dict[str, Any]:
-    if np.size(answer.value) * (1 + len(answer.gradient)) > MAX_ANSWER_SIZE:
-        raise sojourn.ComputationError(
-            f"the editor shows up to {MAX_ANSWER_SIZE:,} numbers in one answer; sojourn run --csv gives them all"
-        )
-    return {
-        "title": answer.title,
-        "engine": answer.engine,
-        "past": answer.past,
-        "notes": list(answer.notes),
-        "axes": [
-            {"kind": kind, "name": name, "labels": _numbers(labels) if kind in ("time", "quantile") else labels}
-            for kind, name, labels in answer.axes
-        ],
-        "value": _numbers(answer.value),
-        "error": _numbers(answer.error),
-        "gradient": [
-            {"parameter": name, "value": _numbers(answer.gradient[name]), "elasticity": _numbers(elasticity)}
-            for name, elasticity in answer.elasticity.items()
-        ],
-    }
-
-
-def _numbers(values: Any) -> list[Any]:
-    """JSON has no infinity, so it travels as the text that a browser's Number() reads."""
-    return [x if math.isfinite(x) else str(x).replace("inf", "Infinity") for x in np.ravel(values).tolist()]

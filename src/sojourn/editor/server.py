@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import mimetypes
 import socket
 from pathlib import Path
@@ -65,7 +66,14 @@ class Editor:
         return f"http://{LOOPBACK}:{self.port}/#{self.keys.ticket if once else self.keys.token}"
 
     def serve(self) -> None:
-        self.server.run([self.socket])
+        def is_news(_: logging.LogRecord) -> bool:  # That Ctrl-C broke off a request is not.
+            return not self.server.should_exit
+
+        (log := logging.getLogger("uvicorn.error")).addFilter(is_news)
+        try:
+            self.server.run([self.socket])
+        finally:
+            log.removeFilter(is_news)
 
     def _listening(self, port: int | None) -> socket.socket:
         """A browser keeps unsaved edits by port, so a folder gets the same one each time that it is free."""

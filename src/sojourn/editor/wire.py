@@ -10,6 +10,8 @@ from typing import Any
 import sojourn
 
 MAX_NESTING = 40
+MAX_BRACKETS = 5_000_000
+"""An empty list takes 3 bytes in a request, and 50 times that once it is read and checked."""
 PAIRS = "$pairs"
 
 
@@ -28,6 +30,8 @@ def ordered(value: Any) -> Any:
 
 
 def decoded(body: bytes) -> dict[str, Any]:
+    if body.count(b"[") + body.count(b"{") > MAX_BRACKETS:
+        raise Refusal(413, f"the request opens more than {MAX_BRACKETS:,} brackets, which is the limit")
     try:
         message = json.loads(body, object_hook=lambda fields: dict(fields[PAIRS]) if PAIRS in fields else fields)
     except (ValueError, TypeError, RecursionError):

@@ -45,6 +45,7 @@ class Workers:
             process.stdin.write(json.dumps(request).encode() + b"\n")
             while (line := await process.stdout.readline()) != END and line.endswith(END):
                 yield line
+                await asyncio.sleep(0)  # Lines that are waiting would otherwise hide that the browser has left.
             if line != END:
                 yield DIED
         finally:

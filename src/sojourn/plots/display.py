@@ -35,7 +35,9 @@ def answer_html(answer: Answer, tables: str) -> str:
 
     figure, svg = Figure(figsize=(WIDTH, height(answer)), layout="constrained"), io.StringIO()
     draw(answer, figure.subplots())
-    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.set_layout_engine(None)  # Cropping to what was drawn takes half as long as fitting it to the page.
+    metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(svg, format="svg", metadata=metadata, bbox_inches=figure.get_tightbbox().padded(0.05))
     long = answer.value.size > MAX_OPEN_ROWS
     return image(svg.getvalue(), answer.title) + (folded("As a table", tables) if long else tables)
 

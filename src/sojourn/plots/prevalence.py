@@ -4,20 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sojourn.files import PathLike, replacing
-from sojourn.plots.answers import WIDTH
-from sojourn.plots.report import DOTS_PER_INCH, figure_format
+from sojourn.files import PathLike
+from sojourn.plots import report
+from sojourn.plots.answers import axes_for
 from sojourn.plots.text import plain
+
+HEIGHT = 4.5
 
 
 def draw(node: str, observed: Any, expected: Any, time_unit: str, ax: Axes | None) -> Axes:
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=(WIDTH, 4.5), layout="constrained")
+    ax = ax or axes_for(HEIGHT)
     handles = []
     for state in expected:
         [curve] = ax.plot(expected.index, expected[state], label=plain(state, 30))
@@ -33,8 +31,4 @@ def draw(node: str, observed: Any, expected: Any, time_unit: str, ax: Axes | Non
 
 
 def save_panels(drawers: Sequence[Callable[[Axes], Axes]], path: PathLike) -> None:
-    figure = Figure(figsize=(WIDTH, 4 * max(1, len(drawers))), layout="constrained")
-    for position, drawer in enumerate(drawers, 1):
-        drawer(figure.add_subplot(len(drawers), 1, position))
-    with replacing(path) as file:
-        figure.savefig(file, format=figure_format(path), dpi=DOTS_PER_INCH)
+    report.save_panels([(HEIGHT, drawer) for drawer in drawers], path)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from sojourn.errors import InputError, Place, unknown
-from sojourn.plots.answers import WIDTH
+from sojourn.plots.answers import axes_for
 from sojourn.plots.text import plain
 
 if TYPE_CHECKING:
@@ -31,10 +31,7 @@ def draw(paths: "Trajectories", path: int, nodes: Sequence[str] | None, ax: Axes
         raise InputError.at(Place(), unknown("node", name, position))
     if not 0 <= path < len(paths):
         raise InputError.at(Place(), f"there is no path {path}; they are numbered from 0 to {len(paths) - 1}")
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=(WIDTH, height(len(names))), layout="constrained")
+    ax = ax or axes_for(height(len(names)))
     palette = mpl.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
     states = dict.fromkeys(state for name in names for state in paths.states[name])
     colors = {state: palette[index % len(palette)] for index, state in enumerate(states)}

@@ -1,29 +1,16 @@
-// Opening, naming a file, importing a table, and the list of faults.
+// Opening, naming a file, and the list of faults.
 
 import { drafts, forget } from "../core/drafts.js";
 import { fileName, open, openExample, restore, write } from "../core/files.js";
 import { call, Refusal } from "../core/server.js";
 import { complain, messageOf, pick, state, update } from "../core/state.js";
 import { faults, nodes } from "../core/study.js";
-import { importTable } from "../core/tables.js";
-import { fields, isWithin } from "../core/tree.js";
+import { isWithin } from "../core/tree.js";
 import { Component, h } from "../vendor/preact.js";
+import { dialog } from "./dialog.js";
+import { Importing } from "./importing.js";
 import { long } from "./long.js";
-import { button, div, focusOn, guarded, hint, icon, remover, row, section, switcher, typed } from "./parts.js";
-
-const close = () => update({ dialog: "" });
-
-/** @param {HTMLDialogElement | null} dialog */
-const showModal = (dialog) => queueMicrotask(() => dialog?.isConnected && !dialog.open && dialog.showModal());
-
-/** @param {string} title @param {...View} children */
-const dialog = (title, ...children) =>
-  h(
-    "dialog",
-    { ref: showModal, class: state.dialog, "aria-label": title, onClose: close },
-    div("title", h("h2", null, title), remover("Close", close)),
-    ...children,
-  );
+import { button, div, focusOn, guarded, hint, icon, remover, section, typed } from "./parts.js";
 
 /** @param {"file" | "open" | null} look @param {string} name @param {string} note @param {() => unknown} action */
 const entry = (look, name, note, action) =>
@@ -140,61 +127,6 @@ class Naming extends Component {
         "row end",
         taken && button("Replace it", () => this.save(true)),
         button("Save", () => this.save(), { class: "primary" }),
-      ),
-    );
-  }
-}
-
-const ROW_MEANINGS = [
-  ["Changes", "Each row is a change seen as it happened, and each state lasts until the next row."],
-  ["Visits", "Each row is what was found at that moment. Nothing is known between rows."],
-];
-
-/** @extends {Component<{}, {file: File | null, visits: boolean, time: string, refusal: string}>} */
-class Importing extends Component {
-  state = { file: /** @type {File | null} */ (null), visits: false, time: "", refusal: "" };
-
-  async read() {
-    const { file, visits, time } = this.state;
-    const layout = fields({ visits: String(visits), time: time || undefined });
-    if (file) await importTable(file, layout).then(close, (error) => this.setState({ refusal: messageOf(error) }));
-  }
-
-  render() {
-    const { file, visits, time, refusal } = this.state;
-    /** @param {Event} event */
-    const choose = (event) =>
-      this.setState({ file: /** @type {HTMLInputElement} */ (event.currentTarget).files?.[0], refusal: "" });
-    const onInput = (/** @type {Event} */ event) => this.setState({ time: typed(event) });
-    const [meaning, words] = ROW_MEANINGS[Number(visits)];
-    return dialog(
-      "Import a table",
-      hint(
-        "A CSV file or a workbook, with a column of times and a column for each node, or the columns time, node and state.",
-      ),
-      row("file", h("input", { type: "file", "aria-label": "Table", onChange: choose })),
-      row(
-        "times",
-        h("input", {
-          "aria-label": "Column of times",
-          placeholder: "the column's name, if it is not time",
-          value: time,
-          onInput,
-        }),
-      ),
-      row(
-        "rows are",
-        switcher(
-          ROW_MEANINGS.map(([name]) => name),
-          meaning,
-          (name) => this.setState({ visits: name === "Visits" }),
-        ),
-      ),
-      hint(words),
-      refusal && h("p", { class: "fault", role: "alert" }, refusal),
-      div(
-        "row end",
-        button("Import", () => this.read(), { class: "primary", disabled: !file }),
       ),
     );
   }

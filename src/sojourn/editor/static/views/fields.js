@@ -221,40 +221,49 @@ export function others(path, known) {
   return [...asFields(get(...path)).keys()].filter((key) => !known.includes(key)).map((key) => plain([...path, key]));
 }
 
-/** A name, which changes everywhere at once when the user has finished typing it.
- * @extends {Component<{label: string, kind: string, name: string, owner?: () => string}, {draft: string | null}>} */
-export class Name extends Component {
-  state = { draft: /** @type {string | null} */ (null) };
+/** It records whose name it is, since the field may have passed to another by the time that it is left.
+ * @typedef {{words: string, name: string, owner?: () => string, sent?: boolean}} NameDraft */
 
-  /** @param {Event} event */
-  finish = async (event) => {
-    const { kind, name, owner } = this.props;
-    const words = typed(event);
-    if (this.state.draft === null) return;
-    if (words.trim() !== name) await rename(kind, name, words.trim(), owner);
-    if (this.state.draft === words) this.setState({ draft: null });
+/** A name, which changes everywhere at once when the user has finished typing it.
+ * @extends {Component<{label: string, kind: string, name: string, owner?: () => string}>} */
+export class Name extends Component {
+  draft = /** @type {NameDraft | null} */ (null);
+
+  /** @param {NameDraft | null} draft */
+  hold(draft) {
+    this.draft = draft;
+    this.forceUpdate();
+  }
+
+  finish = async () => {
+    const { draft } = this;
+    if (!draft || draft.sent) return;
+    draft.sent = true;
+    if (draft.words.trim() !== draft.name) await rename(this.props.kind, draft.name, draft.words.trim(), draft.owner);
+    if (this.draft === draft) this.hold(null);
   };
 
   /** @param {KeyboardEvent} event */
   onKeyDown = (event) => {
-    const field = /** @type {HTMLInputElement} */ (event.currentTarget);
-    if (event.key === "Escape") field.value = this.props.name;
-    if (event.key === "Enter" || event.key === "Escape") field.blur();
+    if (event.key === "Escape") this.hold(null);
+    if (event.key !== "Enter" && event.key !== "Escape") return;
+    this.finish();
+    /** @type {HTMLInputElement} */ (event.currentTarget).blur();
   };
 
   render() {
-    const { label, name } = this.props;
+    const { label, name, owner } = this.props;
     /** @param {Event} event */
-    const onInput = (event) => this.setState({ draft: typed(event) });
+    const onInput = (event) => this.hold({ words: typed(event), name, owner });
     const look = {
       class: "name",
       "aria-label": label,
       spellcheck: false,
-      "data-unsaved": this.state.draft !== null || undefined,
+      "data-unsaved": this.draft !== null || undefined,
     };
     return h("input", {
       ...look,
-      value: this.state.draft ?? name,
+      value: this.draft?.words ?? name,
       onInput,
       onBlur: this.finish,
       onKeyDown: this.onKeyDown,
