@@ -58,11 +58,10 @@ class Split:
         relevant = structure.ancestors(measure.nodes)
         outputs = {name for name in relevant if (node := self.model.nodes[name]).immediate and node.is_certain}
         gates = outputs - structure.observed - structure.ancestors(relevant - outputs)
-        self.homes = {name: frozenset([part]) for name, part in structure.parts(relevant - gates).items()}
+        parts = structure.parts(relevant - gates)
+        self.homes = {name: frozenset([part]) for name, part in parts.items()}
         self.gates = [name for name in self.model.draw_order if name in gates]
-        self.members: dict[Nodes, set[str]] = {
-            part: set(part) for name in relevant - gates for part in self.homes[name]
-        }
+        self.members = {part: set(part) for part in dict.fromkeys(parts.values())}
         for name in self.gates:
             self.homes[name] = self.home(self.model.nodes[name].parents)
             for part in self.homes[name] if len(self.homes[name]) == 1 else ():

@@ -80,10 +80,10 @@ class OnlineEngine(ExactEngine):
         ties = jumping_together(self.model, parameters, self.ledger.ending_from(since), later) if self.reduces else ()
         structure = self.structure.extended(observations, actions, ties)
         parts = structure.observed_parts if self.reduces else [self.whole]
+        touched = (structure.observed_part[observation.node] for observation in observations)
         with ExitStack() as taken:
-            for part in parts:
-                if actions or any(observation.node in part for observation in observations):
-                    taken.enter_context(self._caught_up(part, self.parameters)).solve(prepared)
+            for part in dict.fromkeys(touched) if self.reduces and not actions else parts:
+                taken.enter_context(self._caught_up(part, self.parameters)).solve(prepared)
         self.structure, self.observed_parts = structure, parts
 
     def answer(self, query: Query) -> Reply:

@@ -31,7 +31,9 @@ class Structure:
     ) -> None:
         self.model = model
         self.seen: Nodes = frozenset()
-        """The nodes that are observed. `observed` adds their ancestors."""
+        """The nodes that are observed."""
+        self.observed: Nodes = frozenset()
+        """Those and their ancestors."""
         self.changing: frozenset[str] = frozenset()
         """The parameters that actions set."""
         self.moved: Nodes = frozenset()
@@ -46,17 +48,22 @@ class Structure:
 
     def extended(self, observations: Sequence[Observation], actions: Sequence[Action], ties: Iterable[Tie]) -> Self:
         """With more evidence, which makes these `ties`. It takes no look at the earlier evidence."""
-        other, all_ties = copy(self), self._ties().union(ties)
+        other, all_ties = copy(self), self._ties().union(ties := list(ties))
         other._ties = cache(lambda: all_ties)
         other._note(observations, actions)
-        if (other.seen, other._conditional, all_ties) != (self.seen, self._conditional, self._ties()):
-            vars(other).pop("observed_part", None)
-            vars(other).pop("observed_parts", None)
+        for name in ("observed_part", "observed_parts"):
+            vars(other).pop(name, None)
+        if other._conditional == self._conditional:
+            added = self.ancestors(other.seen - self.seen)
+            groups = self._groups(added.union(*ties))
+            parts = dict.fromkeys(self._joined(groups, added - self.observed, ties).values())
+            other.observed_part = self.observed_part | {name: part for part in parts for name in part}
         return other
 
     def _note(self, observations: Sequence[Observation], actions: Sequence[Action]) -> None:
         effects = {action.effect for action in actions}
-        self.seen |= {observation.node for observation in observations}
+        new, conditional = {observation.node for observation in observations} - self.seen, self._conditional
+        self.seen |= new
         self.changing |= {name for effect in effects for name in effect.settings}
         self.moved |= {node for effect in effects for node, _ in effect.do}
         self.last_action = max([self.last_action, *(action.time for action in actions)])
@@ -67,7 +74,7 @@ class Structure:
         self.acted_on_by: dict[str, set[str]] = defaultdict(set)
         for node, cause in self._conditional:
             self.acted_on_by[node].add(cause)
-        self.observed = self.ancestors(self.seen)
+        self.observed |= self.ancestors(new if conditional == self._conditional else self.seen)
 
     def ancestors(self, names: Iterable[str]) -> Nodes:
         return self.model.ancestors(names, self.acted_on_by)
@@ -83,8 +90,10 @@ class Structure:
 
     def parts(self, names: Nodes) -> dict[str, Nodes]:
         """For each of these nodes, all among them or behind the evidence that it is tied to. They hold their causes."""
-        groups = {name: self.observed_part.get(name) or frozenset([name]) for name in names}
-        return self._joined(groups, names - self.observed, ())
+        return self._joined(self._groups(names), names - self.observed, ())
+
+    def _groups(self, names: Nodes) -> dict[str, Nodes]:
+        return {name: self.observed_part.get(name) or frozenset([name]) for name in names}
 
     @cached_property
     def observed_part(self) -> dict[str, Nodes]:
