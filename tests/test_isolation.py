@@ -177,3 +177,12 @@ def test_a_duration_is_isolated_but_takes_no_factor():
     )
     with pytest.raises(sojourn.InputError, match="duration"):
         sojourn.realize(network, "X == a", {"x": {"X": {"from": "a", "factor": 2}}})
+
+
+def test_independent_parts_are_realized_apart():
+    """The product of 40 long-run probabilities, of which the first goes from 1/4 to 1/2."""
+    network = Network({f"N{i}": flipping(1.0, 3.0) for i in range(40)})
+    every = " and ".join(f"N{i} == b" for i in range(40))
+    realization = sojourn.realize(network, every, {"thrice": {"N0": {"from": "a", "to": "b", "factor": 3}}})
+    found = realization.performance, realization.derivatives["thrice"], realization.changes["thrice"]
+    np.testing.assert_allclose([answer.value * 4.0**40 for answer in found], [1, 1.5, 1], 1e-10)

@@ -32,6 +32,8 @@ from sojourn.queries.questions import Mean, Query
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_JOINT = 2**12
+
 
 class Realization:
     """From `realize`. Each part is computed when first read."""
@@ -40,7 +42,6 @@ class Realization:
         self._definition, self._labels = perturbed(definition_of(network), perturbations)
         self._belief = network.given(**options)._about(self._definition)
         self._options = self._belief._options
-        self._is_exact = self._options.engine in EXACT_ENGINES
         self._query = _query(network, performance)
         assert isinstance(self._query.measure, Mean)
         self._measure = self._query.measure
@@ -53,12 +54,20 @@ class Realization:
             yield
 
     @cached_property
+    def _is_joint(self) -> bool:
+        """Whether one set of potentials gives the answers. Many independent parts are quicker apart."""
+        if self._options.engine not in EXACT_ENGINES:
+            return False
+        plan = self._belief._plan(self._query)
+        return bool(plan.obstacle) or len(plan.jobs) < 2 or math.prod(job.states for job in plan.jobs) <= MAX_JOINT
+
+    @cached_property
     def _joint(self) -> JointRealization:
         with self._working():
             return JointRealization(self._definition, self._measure, list(self._labels.values()))
 
     @cached_property
-    def _estimated(self) -> Answer:
+    def _by_engine(self) -> Answer:
         labels = tuple(self._labels.values())
         if self._options.engine != "isolation":
             return self._belief._answer(replace(self._query, title=self._title, sensitivity=labels))
@@ -71,9 +80,9 @@ class Realization:
     @cached_property
     def performance(self) -> Answer:
         """The long-run rate at which the performance function accrues."""
-        if self._is_exact:
+        if self._is_joint:
             return self._exact_answer(self._joint.performance, self._title)
-        return replace(self._estimated, gradient={}, gradient_error={}, parameters={})
+        return replace(self._by_engine, gradient={}, gradient_error={}, parameters={})
 
     @cached_property
     def steady_state(self) -> "pd.Series":
@@ -92,9 +101,9 @@ class Realization:
         """For each perturbation Q, the derivative of the performance along A + d Q at d = 0. One solve gives all."""
 
         def derivative(label: str, title: str) -> Answer:
-            if self._is_exact:
+            if self._is_joint:
                 return self._exact_answer(self._joint.effect(label, finite=False), title)
-            return replace(self._estimated.derivative(label), title=title)
+            return replace(self._by_engine.derivative(label), title=title)
 
         return self._for_each("derivative", derivative)
 
@@ -103,7 +112,7 @@ class Realization:
         """For each perturbation Q, the performance under A + Q less that under A."""
 
         def change(label: str, title: str) -> Answer:
-            if self._is_exact:
+            if self._is_joint:
                 return self._exact_answer(self._joint.effect(label, finite=True), title)
             if self._options.engine == "isolation":
                 result = refined(self._isolated_changes(label), self._options.tolerance)
@@ -111,7 +120,10 @@ class Realization:
             after = self._belief._answer(replace(self._query, settings=self._query.settings.replacing({label: 1.0})))
             before = self.performance
             # The two share their seed, so their errors may not be independent.
-            return Answer(after.value - before.value, after.error + before.error, after.engine, title)
+            value, error = after.value - before.value, after.error + before.error
+            if after.engine in EXACT_ENGINES and error > self._options.tolerance.allowed(abs(value)):
+                return self._exact_answer(self._joint.effect(label, finite=True), title)  # It takes no difference.
+            return Answer(value, error, after.engine, title)
 
         return self._for_each("change", change)
 
