@@ -5,9 +5,10 @@ carries the backward vector through them, and each link adds what its own entrie
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any, Generic, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from sojourn.markov.operators import Column
 
 FLAT = 1e-12
 """Uncertain observations that differ by less than this share of their variance say the same thing."""
+
+_of_evidence = WeakKeyDictionary[Posterior[Any], dict[Hashable, tuple[Array, bool]]]()
+"""Every query about a posterior needs this gradient, and whether underflow is in its error."""
 
 
 class Link(NamedTuple):
@@ -181,12 +185,17 @@ class Adjoint(Generic[M]):
         gradient = self._conditional(runs, size)
         return lambda: self._refitted(self._settled(gradient))
 
-    @cached_property
+    @property
     def of_evidence(self) -> Array:
         """The gradient of the log of the evidence's weight."""
         if not self.posterior.informative:
             return np.zeros((3, self.puller.width))
-        return self._settled(self._back(self.prefix(self.posterior.last_informative), self.last_size, whole=False)[0])
+        known, key = _of_evidence.setdefault(self.posterior, {}), (self.names, self._backlog.shares_leaps)
+        if key not in known:
+            gradient, _ = self._back(self.prefix(self.posterior.last_informative), self.last_size, whole=False)
+            known[key] = self._settled(gradient), self.puller.lossy
+        self.puller.lossy |= known[key][1]
+        return known[key][0]
 
     @property
     def last_size(self) -> int:
