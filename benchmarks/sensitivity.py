@@ -18,6 +18,10 @@ def rows(seeds):
     yield beside_value("wear 9", workload("wear", 9, seed))
     yield beside_value("ring 16", workload("ring", 16, seed))
     yield beside_value("ring 8 under 500 readings", record(8, 500, seed))
+    for size, points in (4, 200), (8, 20), (12, 50):
+        times = {"from": TEN_YEARS / points, "to": TEN_YEARS, "points": points}
+        curve = asking(workload("plant", size, seed), probability="SYS == down", at=times)
+        yield beside_value(f"plant {size} at {points} times", curve)
 
 
 def asking(study, **query):

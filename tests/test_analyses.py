@@ -177,3 +177,29 @@ def test_derivatives_reach_every_output_of_run(command, tmp_path):
     rows = list(csv.DictReader(io.StringIO(command("run", "--csv").stdout)))
     assert [(row["derivative"], round(float(row["value"]))) for row in rows] == [("", 10), ("failure", -100)]
     assert "-100" in command("run").output
+
+
+def test_a_network_is_analysed_with_queries_by_name(study):
+    asked = {"mean life": {"time_until": "X == down"}}
+    assert sojourn.sensitivity(study.network, asked)["mean life"].rows[0].elasticity == pytest.approx(-1)
+    assert sojourn.sweep(study.network, {"failure": [1, 4]}, query=asked).values["mean life"] == pytest.approx(
+        [1, 0.25]
+    )
+    with pytest.raises(TypeError, match="a network has no queries"):
+        sojourn.sensitivity(study.network)
+    with pytest.raises(TypeError, match="expected a Study"):
+        sojourn.sweep("study.json", {"failure": [1]})
+
+
+def test_both_commands_take_other_values(command):
+    ranked = json.loads(command("sensitivity", "-q", "life", "--set", "failure=4", "--json").stdout)
+    swept = json.loads(command("sweep", "repair=1,6", "-q", "down", "--set", "failure=4", "--json").stdout)
+    assert ranked["results"]["life"]["value"] == pytest.approx(0.25)
+    assert swept["results"]["down"]["value"] == pytest.approx([0.8, 0.4])
+
+
+@pytest.mark.parametrize("flag", ["--most", "--top"])
+def test_a_ranking_can_be_cut_short(command, flag):
+    shown = command("sensitivity", "-q", "life", flag, "1").stdout
+    assert "failure" in shown
+    assert "repair" not in shown
