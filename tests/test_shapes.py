@@ -1,6 +1,7 @@
 """Models that are long, wide or deep, against closed forms."""
 
 import math
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -119,3 +120,19 @@ def test_sensors_as_weights_give_the_answers_of_the_joint_states(more):
     for condition in ("A == down", "S2 == down"):
         got, wanted = (belief.probability(condition, at=[0.5, 2, 2.1], **more) for belief in (weighed, joint))
         np.testing.assert_allclose([got.value, *got.gradient.values()], [wanted.value, *wanted.gradient.values()], 1e-8)
+
+
+def test_the_joint_distribution_of_many_independent_nodes():
+    nodes = {f"U{i}": unit(1, i + 1) for i in range(16)}
+    nodes["Copy"] = immediate(STATES, case("down", when="U0 == down"), case("up"))
+    answer = Network(nodes).given().distribution(list(nodes), at=[0, math.inf])
+    truth = reduce(np.multiply.outer, [np.array([i + 1, 1]) / (i + 2) for i in range(16)])
+    np.testing.assert_allclose(answer.value[1], truth[..., None] * np.eye(2).reshape(2, *[1] * 15, 2), 1e-12)
+    assert answer.value[0].flat[0] == answer.value[0].sum() == 1
+
+
+@pytest.mark.parametrize("exponent", [-12, -7, -2, 3, 12])
+def test_a_grid_meets_the_times_as_they_are_typed(exponent):
+    grid = {"from": 0, "to": f"1000e{exponent}", "points": 1001}
+    answer = Network({"A": unit()}).given().probability("A == up", at=grid)
+    assert answer.axes[0].labels == [float(f"{i}e{exponent}") for i in range(1001)]

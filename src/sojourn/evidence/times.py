@@ -9,6 +9,7 @@ from sojourn.document.item import Item, each
 from sojourn.model.expressions import Array
 
 MAX_TIMES = 1_000_000
+EXACT_POWERS = np.array([float(10**exponent) for exponent in range(23)])
 
 
 def read_time(item: Item, infinite: bool = False) -> float:
@@ -55,6 +56,14 @@ def _grid(item: Item) -> Array:
     points = fields["points"].number()
     if not points.is_integer() or not (1 if start == end else 2) <= points <= MAX_TIMES:
         fields["points"].fail(f"a grid includes both ends, and has a whole number of points from 2 to {MAX_TIMES:,}")
-    # To 15 digits, so that the grid meets an observation or action typed as 0.3, and does not just miss it.
-    inner = [float(shown(time)) for time in np.linspace(start, end, int(points))[1:-1].tolist()]
-    return np.clip([start, *inner, end][: int(points)], min(start, end), max(start, end))
+    times = np.linspace(start, end, int(points))
+    times[1:-1] = _as_typed(times[1:-1])
+    return np.clip(times, min(start, end), max(start, end))
+
+
+def _as_typed(times: Array) -> Array:
+    """To 15 digits, so that a grid meets an observation or action typed as 0.3, and does not just miss it."""
+    if not ((times >= 1e-7) & (times < 1e14)).all():
+        return np.array([float(shown(time)) for time in times.tolist()])
+    scales = EXACT_POWERS[14 - np.floor(np.log10(times)).astype(int)]
+    return np.rint(times * scales) / scales

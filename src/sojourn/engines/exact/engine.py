@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -11,11 +12,11 @@ import numpy as np
 from sojourn.engines.exact.combining import Split, combined
 from sojourn.engines.exact.measures import Result, compute
 from sojourn.engines.exact.passages import passage_by_parts, passage_split
+from sojourn.engines.exact.pieces import added, factors, multiplied, summands
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Nodes, Structure
-from sojourn.engines.exact.summands import summands
 from sojourn.engines.exact.totals import rate_split, total_by_parts
 from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, InputError
@@ -23,9 +24,18 @@ from sojourn.evidence.actions import restricted
 from sojourn.evidence.compiling import compile_timeline
 from sojourn.evidence.observations import Observation
 from sojourn.markov import bases
-from sojourn.markov.numbers import EPS, Estimate, Tolerance
+from sojourn.markov.numbers import Estimate, Tolerance
 from sojourn.model.expressions import Array, Expression, Values
-from sojourn.queries.questions import AtTimes, FirstPassage, InfiniteAnswer, LogLikelihood, Measure, Query, Total
+from sojourn.queries.questions import (
+    AtTimes,
+    Distribution,
+    FirstPassage,
+    InfiniteAnswer,
+    LogLikelihood,
+    Measure,
+    Query,
+    Total,
+)
 
 T = TypeVar("T")
 
@@ -71,7 +81,7 @@ class ExactEngine:
                 for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
-        if result := self._sum([self._result(summand, points) for summand in summands(self, query)]):
+        if (result := self._from_pieces(query, points)) and result.meets(self.options.tolerance):
             return result
         split = self.split(measure, nodes := self.bearing_on(measure))
         self.check_evidence(parameters, frozenset() if split else nodes)
@@ -88,20 +98,22 @@ class ExactEngine:
         joint = solver(nodes, stop=self.stop(measure, nodes), watched=measure.nodes)
         return joint.solve(lambda p: compute(self.model, p, measure, points))
 
+    def _from_pieces(self, query: Query, points: Array) -> Result | None:
+        def results(pieces: Sequence[Measure]) -> list[Result]:
+            return [self._result(replace(query, measure=piece), points) for piece in pieces]
+
+        if isinstance(query.measure, Distribution) and (margins := factors(self, query.measure)):
+            return multiplied(self.model, query.measure.of, margins, results(margins))
+        return added(results(terms)) if (terms := summands(self, query.measure)) else None
+
     def _gradient(self, query: Query, points: Array, answers: Result) -> Result:
         from sojourn.engines.exact.differentiating import gradient
 
-        parts = [self._gradient(summand, points, self._result(summand, points)) for summand in summands(self, query)]
-        return self._sum(parts) or gradient(self, query, points, answers)
-
-    def _sum(self, parts: list[Result]) -> Result | None:
-        """None where they are not good enough together, or where endless gains meet endless losses."""
-        with np.errstate(invalid="ignore"):
-            total = Result(*np.sum(parts, axis=0)) if parts else None
-        if total is None or np.isnan(total.value).any():
-            return None
-        total.error[...] += len(parts) * EPS * total.size
-        return total if total.meets(self.options.tolerance) else None
+        terms = [replace(query, measure=summand) for summand in summands(self, query.measure)]
+        parts = [self._gradient(term, points, self._result(term, points)) for term in terms]
+        if parts and (total := added(parts)).meets(self.options.tolerance):
+            return total
+        return gradient(self, query, points, answers)
 
     def is_large(self, nodes: Nodes) -> bool:
         return self.reduces and self.structure.size(nodes) > WORTH_REDUCING

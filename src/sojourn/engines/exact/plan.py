@@ -12,10 +12,10 @@ from sojourn import memory
 from sojourn.engines.exact.combining import Split
 from sojourn.engines.exact.engine import ExactEngine
 from sojourn.engines.exact.explorer import TooMany
+from sojourn.engines.exact.pieces import summands
 from sojourn.engines.exact.space import WAY_OUT
 from sojourn.engines.exact.spaces import searching_at_most
 from sojourn.engines.exact.structure import Nodes
-from sojourn.engines.exact.summands import summands
 from sojourn.engines.exact.variables import Lone
 from sojourn.errors import TooLarge
 from sojourn.markov.costs import Cost, Costs
@@ -34,8 +34,9 @@ PASSES_PER_FIT, PASSES_PER_QUANTILE = 20, 15
 def plan(engine: ExactEngine, query: Query) -> Plan:
     nodes, parameters = engine.bearing_on(query.measure), engine.parameters.replacing(query.settings)
     others = [part for part in engine.observed_parts if not part <= nodes]
+    terms = summands(engine, query.measure) or [query.measure]
     try:
-        jobs = [job for part in summands(engine, query) or [query] for job in _jobs(engine, part.measure, parameters)]
+        jobs = [job for term in terms for job in _jobs(engine, term, parameters)]
         jobs += [_job(engine, part, parameters, Measure(), None) for part in others]
     except TooLarge as error:
         return Plan(query.title, "exact", obstacle=str(error))
