@@ -56,6 +56,8 @@ def rows(seeds):
     import sojourn
 
     spare, drug, fleet = sojourn.example("spare").to_dict(), sojourn.example("drug").to_dict(), _fleet(100)
+    checks = [{"node": "AB"[i % 2], "at": str(100 * i), "is": "up"} for i in range(5000)]
+    curves = {f"q{i}": {"distribution": "A", "at": {"from": 0, "to": 1e4 * (i + 1), "points": 50}} for i in range(400)}
     for what, study, tab, act, seconds in [
         ("warm spare: from an edit to all its answers on the canvas", spare, "Model", "answer", 0.2),
         ("warm spare: from an edit to all its curves", spare, "Answers", "answer", 0.2),
@@ -65,6 +67,9 @@ def rows(seeds):
         ("300 nodes: a step of the time slider", fleet, "Model", "slider", 0.1),
         ("300 nodes: a keystroke in a field", fleet, "Model", "key", 0.1),
         ("300 nodes: from an edit to all 300 curves", fleet, "Model", "answer", None),
+        ("3,000 nodes, all in view as a sketch: a keystroke in a field", _fleet(1000), "Model", "key", 0.1),
+        ("5,000 observations: a keystroke in a field", spare | {"evidence": checks}, "Model", "key", 0.1),
+        ("400 queries: a keystroke in a field", spare | {"queries": curves}, "Answers", "key", 0.1),
     ]:
         yield Row(what, measure(_timed, study, tab, act), Target(seconds=seconds))
 

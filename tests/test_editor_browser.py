@@ -194,7 +194,10 @@ def test_a_fault_tree_is_opened_and_diagnosed(user):
     assert run(user.save_as("cooling.yaml"))["query1"]["value"] == pytest.approx(blame, rel=1e-7)
     assert (user.folder / "cooling.dft").read_text() == tree
 
-    user.click("Copy it into this study", "Model")
+    user.click("Rewards", "Add a reward")
+    assert "cost1" in user.saved("cooling.yaml")
+
+    user.click("Selection", "Copy it into this study", "Model")
     user.node("Pumps").click()
     user.field("Logic").select_option(label="An OR gate")
     expect(user.node("Power")).to_contain_text(f"{power / (1 - (1 - power) * (1 - first) * (1 - second)):.1%}")
@@ -281,6 +284,21 @@ def test_a_table_brings_its_actions_and_covariates_into_the_study(user, way):
     assert run(user.folder / f"{way}.yaml")["q"]["value"] == pytest.approx(math.exp(-0.5 - 2), rel=1e-7)
 
 
+def test_a_noisy_reading_is_edited_as_what_was_shown(user):
+    study = """
+        nodes:
+          X: {states: [well, ill], initial: {well: 0.5, ill: 0.5}, rates: []}
+          Test: {states: [neg, pos], table: [{when: X == ill, is: {neg: 0.2, pos: 0.8}}, {is: {neg: 0.9, pos: 0.1}}]}
+        evidence: [{node: X, at: 1, likelihood: {well: 0.1, ill: 0.8}, reading: Test, shown: {pos: 1}}]
+    """
+    user.open("reading.yaml", study)
+    user.page.locator(".mark").click()
+    user.field("Weight of pos").fill("")
+    user.field("Weight of neg").fill("1")
+    expect(user.node("X")).to_contain_text(f"{0.2 / 1.1:.1%}")
+    assert user.field("Likelihood of ill").count() == 0
+
+
 def test_marks_are_moved_and_those_that_coincide_are_all_within_reach(user):
     user.open("twins.yaml", SPARE.replace("at: 200000, is: down", "at: 100000, is_not: down"))
     user.waits()
@@ -330,7 +348,8 @@ def test_a_large_network_is_sketched_until_a_part_is_looked_at(user):
     nodes = {f"X{i}": {"states": ["a", "b"], "rates": rules} for i, rules in enumerate(rates, 1)}
     queries = {name: {"probability": f"{name} == b", "at": "10"} for name in list(nodes)[:20]}
     user.open("large.yaml", json.dumps({"nodes": nodes, "queries": queries}))
-    user.sees("Zoom in")
+    user.sees("Up to date")
+    user.waits()
     user.enter("Find a node", "X1")
     user.field("Fit to the window").click()
     user.sees("Zoom in")

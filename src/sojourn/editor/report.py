@@ -17,6 +17,7 @@ ERRORS = (
     "Each answer comes with its error: an estimated bound on the absolute error from a deterministic engine, and a "
     "standard error from one that samples."
 )
+UNSAID = ("node", "at", "during", "jumps", "covariate")
 VERBS = {"is": "is", "is_not": "is not", "likelihood": "has likelihood", "do": "put", "set": "set"}
 
 
@@ -63,7 +64,7 @@ def _evidence(evidence: list[dict[str, Any]], actions: list[dict[str, Any]]) -> 
         return f"at {_words(entry['at'])}" if "at" in entry else "from {} to {}".format(*entry["during"])
 
     def claim(entry: dict[str, Any]) -> str:
-        said = {key: value for key, value in entry.items() if key not in ("node", "at", "during", "jumps")}
+        said = {key: value for key, value in entry.items() if key not in UNSAID}
         jumps = {"some": "jumps at least once", "none": "never jumps"}.get(entry.get("jumps", ""), "jumps")
         words = (f"{VERBS.get(key, key)} {_words(value, ' or ')}" for key, value in said.items())
         return " ".join([jumps, *words] if said.keys().isdisjoint(VERBS) else words)

@@ -31,7 +31,7 @@ export const evenly = (states) =>
 
 export const TABLED = "The evidence is in a table. Select one of its marks to copy it into this study.";
 
-export const CLAIM_KEYS = ["is", "is_not", "likelihood", "from", "to", "jumps"];
+export const CLAIM_KEYS = ["is", "is_not", "likelihood", "from", "to", "jumps", "reading", "shown"];
 
 /** @param {string} kind @param {string} node @returns {Fields} */
 export function claim(kind, node) {
@@ -62,6 +62,7 @@ export function caption(seen) {
   const jump =
     seen.has("from") || seen.has("to") ? `${inWords(seen.get("from"))} → ${inWords(seen.get("to"))}`.trim() : "";
   const kind = kindOf(seen);
+  if (seen.has("shown")) return `${asText(seen.get("reading"))}: ${inWords(seen.get("shown"))}`;
   if (seen.has("is_not")) return `not ${inWords(seen.get("is_not"))}`;
   if (kind === "some" || kind === "none")
     return `${kind === "some" ? "some" : "no"} ${jump || (kind === "some" ? "jumps" : "jump")}`;

@@ -54,6 +54,9 @@ function claimFields(path, node, kind, lasting) {
       return [row(label.toLowerCase(), states(label, inner, node, allowed)), stateDetails(inner, node)];
     });
   }
+  const reading = asText(get(...path, "reading"));
+  // The likelihood then follows from that node's table, and numbers typed for it would count for nothing.
+  if (get(...path, "shown")) return [hint(`${reading} showed:`), stateDetails([...path, "shown"], reading, "Weight")];
   const inner = [...path, kind === "likelihood" ? kind : kind.endsWith("not") ? "is_not" : "is"];
   const plain = kind === "is" || kind === "is_not";
   return [

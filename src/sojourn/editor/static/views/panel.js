@@ -90,11 +90,12 @@ function rewards() {
     set(["rewards", unused("cost", (name) => all.has(name))], [fields({ rate: "1" })]);
     focusOn('[aria-label^="Name of reward"]');
   };
-  return modelFields(
+  const form = [
     [...all.keys()].map(reward),
     hint("A reward is a cost or a gain that accrues over time or with jumps. Its terms add up."),
     adder("Add a reward", add),
-  );
+  ];
+  return all.size && !state.doc?.has("rewards") ? modelFields(form) : form; // A linked model with none may be given some.
 }
 
 function studySettings() {
