@@ -151,10 +151,9 @@ def _order(scopes: Iterable[Wires], sizes: dict[int, int], last: int) -> Iterabl
             neighbours[second].add(first)
 
     def cost(wire: int) -> tuple[float, int, int]:
-        around = neighbours[wire]
-        wide = wire == last or len(around) > math.log2(MAX_ENTRIES)
-        pairs = ((a, b) for a, b in combinations(around, 2) if b not in neighbours[a])
-        untied = math.inf if wide else sum(sizes[a] * sizes[b] for a, b in pairs)
+        if len(around := neighbours[wire]) > math.log2(MAX_ENTRIES):
+            return math.inf, len(around), wire
+        untied = sum(sizes[a] * sizes[b] for a, b in combinations(around, 2) if b not in neighbours[a])
         return untied, math.prod(sizes[other] for other in around), wire
 
     costs = {wire: cost(wire) for wire in sizes if wire != last}
@@ -164,10 +163,13 @@ def _order(scopes: Iterable[Wires], sizes: dict[int, int], last: int) -> Iterabl
             del costs[wire]
             yield wire
             around = neighbours.pop(wire)
+            # Others' costs change only if they are next to both ends of a new tie.
+            ties = [(a, b) for a, b in combinations(around, 2) if b not in neighbours[a]]
+            affected = around.union(*(neighbours[a] & neighbours[b] for a, b in ties)) - {last, wire}
             for other in around:
                 neighbours[other].update(around)
                 neighbours[other] -= {other, wire}
-            for other in around.union(*(neighbours[other] for other in around if entry[0])) - {last}:
+            for other in affected:
                 costs[other] = cost(other)
                 heapq.heappush(heap, costs[other])
     yield from [last] * (last in sizes)
