@@ -33,6 +33,9 @@ def rows(seeds):
                 what = f"static tree of 1,000 events, {shared} shared, whole report, seed {seed}"
                 yield Row(what, measure(_report, path), Target(seconds=5))
         yield Row("static tree of 200 events, diagnosis", measure(_diagnose, saved(static_tree(seeds[0], 200, 5)[0])))
+        yield Row(
+            "20 pairs in series, diagnosis from a log of 60 entries", measure(_from_log, saved(series(20)), 20, 60)
+        )
         yield beside_storm("3 voting banks on shared buses", saved(banks(3)))
         yield beside_storm("12 pairs with shared spares", saved(pairs(12)))
     for path in filter(None, os.environ.get("SOJOURN_TREES", "").split(os.pathsep)):
@@ -58,6 +61,14 @@ def pairs(count):
         lines += [f"Pair{p} and Left{p} Right{p}; Left{p} wsp A{p} S{p}; Right{p} wsp B{p} S{p};"]
         lines += [f"{unit}{p} lambda={0.5 + 0.01 * p + 0.1 * i:.2f} dorm=0.3;" for i, unit in enumerate("ABS")]
     return "\n".join(lines).replace("; ", ";\n")
+
+
+def series(count):
+    """Units with a warm spare each, all of which are needed."""
+    lines = [f"toplevel Top; Top or {' '.join(f'Pair{p}' for p in range(count))};"]
+    for p in range(count):
+        lines += [f"Pair{p} wsp A{p} B{p}; A{p} lambda={0.01 + 0.001 * p:.3f}; B{p} lambda=0.02 dorm=0.5;"]
+    return "\n".join(lines)
 
 
 def beside_storm(what, path, **target):
@@ -90,6 +101,27 @@ def _diagnose(path):
     def solve():
         tree = sojourn.FaultTree.load(path)
         return tree.diagnose(sojourn.Evidence().at(1, {tree.top: "up"}).at(2, {tree.top: "down"}))["culprits"].rows[0]
+
+    return warm(solve, 1)
+
+
+def _from_log(path, count, entries):
+    """Inspections and replacements go round the pairs, and every tenth entry is an outage."""
+    import pandas as pd
+
+    import sojourn
+
+    rows = []
+    for time in range(1, entries + 1):
+        pair = 7 * time % count
+        outage = [("Top", "failed"), (f"Pair{pair}", "failed, replaced"), ("Top", "restarted")]
+        routine = [(f"A{pair}", "ok" if time % 3 else "replaced")]
+        rows += [(time, *row) for row in (routine if time % 10 else outage)]
+    log = pd.DataFrame([*rows, (entries + 1, "Top", "failed")], columns=["time", "component", "status"])
+
+    def solve():
+        tree = sojourn.FaultTree.load(path)
+        return tree.diagnose(tree.read_evidence(log))["culprits"].rows[0]
 
     return warm(solve, 1)
 

@@ -23,13 +23,16 @@ class PetriNet:
 
     @property
     def places(self) -> tuple[str, ...]:
+        """The names of the places."""
         return tuple(self._net.marking)
 
     @property
     def transitions(self) -> tuple[str, ...]:
+        """The names of the transitions, timed and immediate."""
         return tuple(transition.name for transition in self._net.transitions)
 
     def describe(self) -> str:
+        """The net as it was understood, in words."""
         return describe_net(self._net)
 
     def to_dict(self) -> dict[str, Any]:
@@ -37,6 +40,7 @@ class PetriNet:
         return as_document(self._net)
 
     def svg(self) -> str:
+        """A drawing of the net, in the layout that it came with if it has one."""
         return to_svg(net_picture(self._net))
 
     def files(self, path: PathLike) -> dict[str, str]:

@@ -163,7 +163,7 @@ def numbers(values: Mapping[str, float]) -> dict[str, Expression]:
 def whole_number(expression: Expression, values: Mapping[str, float], what: str, source: Place) -> int:
     value = float(expression.evaluate({}, values))
     if not (0 <= value <= MAX_TOKENS and value.is_integer()):
-        raise InputError.at(source, f"{what} is {value:g}; it must be a whole number from 0 to {MAX_TOKENS:,}")
+        raise InputError.at(source, f"{what} is {value:.12g}; it must be a whole number from 0 to {MAX_TOKENS:,}")
     return int(value)
 
 

@@ -14,8 +14,8 @@ from sojourn.trees.by_parts import DiagnosisByParts
 from sojourn.trees.diagnosis import Diagnosis, Unsuitable
 from sojourn.trees.in_series import DiagnosisInSeries
 
-SAMPLING = {"engine": "simulation", "absolute_tolerance": 0.002}
-"""A ranking needs no digits of the events that hardly matter."""
+SAMPLING = {"engine": "simulation", "tolerance": 0.04, "absolute_tolerance": 0.002}
+"""A ranking needs few digits, and none of the events that hardly matter."""
 
 
 def diagnosis_of(tree: Tree, network: Network, evidence: Evidence, options: Mapping[str, Any]) -> Diagnosis:

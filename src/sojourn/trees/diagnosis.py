@@ -13,7 +13,7 @@ from sojourn.api.network import Network
 from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.engine import ExactEngine
-from sojourn.errors import ComputationError
+from sojourn.errors import ComputationError, TooLarge
 from sojourn.evidence.observations import Interval, Observation, Point, Transition, Window
 from sojourn.evidence.times import read_times, shown
 from sojourn.formats.galileo import DEPENDENCIES, Tree
@@ -160,7 +160,10 @@ class Diagnosis:
         return Table(title, ("event", "cause", "down"), rows)
 
     def _noted(self, answer: Answer) -> Answer:
-        note = f"Some figures are estimates from the {answer.engine} engine, to its tolerance."
+        relative, absolute = (self.options.get(key) for key in ("tolerance", "absolute_tolerance"))
+        bound = f"a relative standard error of {relative:g}" if relative else "its tolerance"
+        bound += f" or an absolute one of {absolute:g}" if absolute else ""
+        note = f"Some figures are estimates from the {answer.engine} engine, to {bound}."
         self.notes += [
             text for text in (note * (answer.engine != "exact"), answer.caveat) if text not in ("", *self.notes)
         ]
@@ -217,7 +220,10 @@ class Diagnosis:
         # What was found down is in every history, even if it has been replaced since.
         known = {event: 1.0 for name, _ in failed if name != self.tree.top for event in self.tree.below(name)}
         chances = {event: known.get(event, down) for event, down in self.down.items()}
-        found = histories(self.engine, chances, self.tree.top, self.now, self.log_evidence())
+        try:
+            found = histories(self.engine, chances, self.tree.top, self.now, self.log_evidence())
+        except TooLarge:
+            raise ComputationError("they need the joint states of the whole tree, which do not fit in memory") from None
         ranked = sorted(found.items(), key=lambda entry: (-round(entry[1], 12), entry[0]))[:most]
         if (unseen := 1 - math.fsum(found.values())) > max(1e-6, ranked[-1][1] if ranked else 0):
             self.notes.append(f"Orders of failure that were not examined hold a probability of {unseen:.2g} in all.")

@@ -31,6 +31,7 @@ class Table:
         return {row[0]: row[index] for row in self.rows}
 
     def to_pandas(self) -> "pd.DataFrame":
+        """Indexed by the rows' names."""
         import pandas as pd
 
         return pd.DataFrame(self.rows, columns=self.columns).set_index(self.columns[0])
@@ -80,6 +81,7 @@ class Report:
         return {**self.answers, **self.tables}[name]
 
     def to_json(self) -> str:
+        """One document, with the keys ``results``, ``tables``, ``notes`` and ``omitted``."""
         parts: Mapping[str, Any] = {
             "results": {name: answer.to_json() for name, answer in self.answers.items()},
             "tables": {name: table.to_json() for name, table in self.tables.items()},
