@@ -206,3 +206,16 @@ def test_a_study_names_a_table(tmp_path):
     path.write_text(json.dumps({**document, "evidence": {"table": "log.csv", "visits": True}}))
     expected = likelihood(sojourn.Evidence().at(2, Seal="NA").at(3, Seal=2))
     assert sojourn.Study(sojourn.Study.load(path).to_dict()).run()["fit"].value == pytest.approx(expected)
+
+
+def test_units_mingled_under_an_unknown_heading_are_not_read_as_one(read):
+    table = pd.DataFrame({"Asset": list("abab"), "time": [1, 2, 3, 4], "Pump": ["up", "down", "up", "up"]})
+    study = sojourn.Study(NET.to_dict() | {"queries": {"fit": {"log_likelihood": "true"}}})
+    with pytest.raises(sojourn.InputError, match="--id 'Asset'"):
+        sojourn.run_fleet(study, table, visits=True)
+    assert len(sojourn.run_fleet(study, table, visits=True, id="Asset")) == 2
+    text = table.to_csv(index=False)
+    with pytest.raises(sojourn.InputError, match="--id 'PTNUM'"):
+        read(text.replace("Asset", "PTNUM"), visits=True)
+    alone = read(table.drop(columns="Asset").to_csv(index=False), visits=True)
+    assert likelihood(read(text.replace("Asset", "Technician"), visits=True)) == likelihood(alone)

@@ -25,7 +25,7 @@ class Cluster(Executor):
             from distributed import Client
             from distributed.comm import resolve_address
         except ImportError:
-            raise InputError.at(Place(), "a cluster needs dask.distributed: pip install 'sojourn[cluster]'") from None
+            raise InputError.at(Place(), "a cluster needs dask.distributed: pip install 'dask[distributed]'") from None
         try:
             # A client that fails on a malformed address hangs when it is collected, so that is checked first.
             self._client = Client(resolve_address(address), timeout=CONNECT_SECONDS, set_as_default=False)

@@ -35,7 +35,7 @@ def evidence_of(
     definition: Definition, time_unit: str, source: Any, layout: Layout, item: Item
 ) -> tuple[list[Item], list[Item]]:
     table = whole_table(source, layout)
-    histories = read_histories(table, layout, definition, time_unit)
+    histories = read_histories(table, layout, definition, time_unit, single=True)
     if histories.faults:
         raise InputError(*histories.faults.values())
     if len(histories.names) > 1:

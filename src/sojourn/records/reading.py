@@ -38,12 +38,14 @@ def roles_in(block: Block, layout: Layout, definition: Definition) -> Roles:
     return roles_of(list(block.frame.columns), layout, definition.model.visible, definition.parameters, block.whole)
 
 
-def read_histories(block: Block, layout: Layout, definition: Definition, time_unit: str) -> Histories:
+def read_histories(
+    block: Block, layout: Layout, definition: Definition, time_unit: str, single: bool = False
+) -> Histories:
     facts = Facts(definition)
     layout = replace(layout, noisy=frozenset(_noisy_node(facts, name) for name in layout.noisy))
     roles = roles_in(block, layout, definition)
     exact = _exact_entries(facts, layout)
-    rows = read_rows(block, roles, layout, time_unit)
+    rows = read_rows(block, roles, layout, time_unit, single)
     noisy = [definition.model.position[name] for name in layout.noisy]
     marks = news(read_marks(rows, roles, layout, facts), rows, roles.left)
     stated = spells(marks, rows, facts, exact, noisy)

@@ -1,5 +1,6 @@
 """Whose each row of a table is, and when."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from sojourn.records import cells
 from sojourn.records.columns import ordered
 from sojourn.records.layout import Layout, Roles, folded
 from sojourn.records.tables import Block
+
+LIKE_UNITS = r"patient|subject|participant|serial|mrn|\bpt"
 
 
 class Rows(NamedTuple):
@@ -35,7 +38,8 @@ class Rows(NamedTuple):
             self.faults.setdefault(unit, Fault(self.block.place(int(self.number[row]), self.names[unit]), text))
 
 
-def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Rows:
+def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str, single: bool = False) -> Rows:
+    """With `single`, the caller expects the rows of one unit."""
     ignored = block.frame.drop(columns=roles.columns)
     block = block._replace(frame=_dated(block.frame[roles.columns], roles))
     clock, dated = _clock(block, roles.time, layout)
@@ -55,6 +59,7 @@ def read_rows(block: Block, roles: Roles, layout: Layout, time_unit: str) -> Row
     unit, names = cells.owners(frame[roles.id]) if roles.id else cells.Coded(np.zeros(len(frame), np.intp), [""])
     if not roles.id:
         _refuse_restarts(block, clock, ignored, bool(roles.wide))
+        _refuse_mingling(block, ignored, single)
     order = _order(unit, clock)
     block, unit, clock = block._replace(frame=frame.iloc[order]), unit[order], clock[order]
     rows = Rows(block, names, unit, clock, np.full(clock.size, np.nan), block.frame.index.to_numpy(), {})
@@ -130,6 +135,19 @@ def _refuse_restarts(block: Block, clock: Array, ignored: pd.DataFrame, wide: bo
             block.place(block.frame.index[again[0] + 1]),
             "time starts again here, as if for another unit; name the column that tells units apart with --id",
         )
+
+
+def _refuse_mingling(block: Block, ignored: pd.DataFrame, single: bool) -> None:
+    """Where the rows of several units are sorted by time, only a column that is full of repeated names shows it."""
+    for name, column in ignored.items():
+        if not single or re.search(LIKE_UNITS, folded(name)):
+            codes, names = cells.coded(column)
+            if "" not in names and 1 < len(names) < codes.size:
+                raise InputError.at(
+                    block.whole,
+                    f"no column is known to tell units apart, and '{name}' could. If it does, say --id '{name}'; "
+                    "if all rows are of one unit, remove that column or add one named 'id'",
+                )
 
 
 def _origin(rows: Rows, roles: Roles, layout: Layout, dated: bool) -> Array | float:
