@@ -98,6 +98,9 @@ def test_the_cause_is_named(faults_in, cause):
 
 def test_the_limits_on_size(faults_in, monkeypatch):
     assert "larger than the limit of 32 MiB" in faults_in(b"#" * (files.MAX_FILE_BYTES + 1))[0].message
+    monkeypatch.setattr("sojourn.api.reading.MAX_ANSWER_SIZE", 5)
+    (fault,) = faults_in(MODEL + "queries: {a: &q {mean: 1, at: [1, 2, 3]}, b: *q, c: *q}")
+    assert (fault.place.path, "more than 5 times" in fault.message) == ("queries.b", True)
     monkeypatch.setattr(yaml, "MAX_VALUES", 10)
     assert "more than 10 values" in faults_in(MODEL)[0].message
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, get_args
 
 from sojourn.api.builders import given
-from sojourn.document.item import Item, each, plain
+from sojourn.document.item import Item, Skip, each, plain
 from sojourn.engines.choice import ENGINES
 from sojourn.engines.protocol import Options, Representation
 from sojourn.errors import unknown
@@ -15,7 +15,7 @@ from sojourn.evidence.actions import Action, check_settings, in_order, read_acti
 from sojourn.evidence.observations import Observation, read_observation
 from sojourn.model.checks import check_values
 from sojourn.model.reading import Definition
-from sojourn.queries.questions import Query, read_query
+from sojourn.queries.questions import MAX_ANSWER_SIZE, Query, read_query
 
 OPTION_KEYS = (
     "engine",
@@ -65,6 +65,21 @@ def read_evidence(
 
     seen, done = document.together(observations, actions)
     return seen, done
+
+
+def read_queries(definition: Definition, items: Iterable[Item]) -> list[Query]:
+    times = 0
+
+    def counted(item: Item) -> Query:
+        nonlocal times
+        if times > MAX_ANSWER_SIZE:
+            raise Skip
+        query = read_checked_query(definition, item)
+        if (times := times + query.measure.points.size) > MAX_ANSWER_SIZE:
+            item.fail(f"with this one, the queries ask about more than {MAX_ANSWER_SIZE:,} times, which is the limit")
+        return query
+
+    return each(counted, items)
 
 
 def read_checked_query(definition: Definition, item: Item) -> Query:

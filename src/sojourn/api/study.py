@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from sojourn import progress
@@ -11,8 +10,8 @@ from sojourn.api.belief import Belief
 from sojourn.api.documents import Source, open_study, read_source, study_fields
 from sojourn.api.evidence import Evidence
 from sojourn.api.network import Network
-from sojourn.api.reading import OPTION_KEYS, keyword_options, read_checked_query, read_evidence, read_options
-from sojourn.document.item import Item, collecting, each, plain
+from sojourn.api.reading import OPTION_KEYS, keyword_options, read_evidence, read_options, read_queries
+from sojourn.document.item import Item, collecting, plain
 from sojourn.files import PathLike, write_atomically
 from sojourn.formats.study import bare, serialised
 from sojourn.model.description import section
@@ -50,7 +49,7 @@ class Study:
         table = _table(source, fields)
         (self._observations, self._actions), read, _ = document.together(
             lambda: read_evidence(source.definition, document, fields, table=table),
-            lambda: each(partial(read_checked_query, source.definition), queries.values()),
+            lambda: read_queries(source.definition, queries.values()),
             lambda: read_options(document, fields),
         )
         self._queries = dict(zip(queries, read, strict=True))
