@@ -13,15 +13,17 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SHARED = zlib.crc32(
-    b"".join(
-        Path(__file__).with_name(name).read_bytes() for name in ("layout.py", "moves.py", "merging.py", "redrawing.py")
-    )
-)
+_INLINED = "layout.py", "moves.py", "merging.py", "branching.py", "redrawing.py"
+_SHARED = zlib.crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _INLINED))
 
 
 def inlined(function: F) -> F:
     return _compiled_once(numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def pasted(function: F) -> F:
+    """For a large kernel with one caller. Each level of calls would compile all that is below it once more."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
 
 
 def called(function: F) -> F:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from sojourn.engines.sampling import layout
-from sojourn.engines.sampling.compiling import called, entry, inlined
+from sojourn.engines.sampling.compiling import called, entry, inlined, pasted
 from sojourn.engines.sampling.layout import Machine, Scratch
 from sojourn.engines.sampling.moves import (
     AT_START,
@@ -77,7 +77,7 @@ def _is_full(m: Machine, s: Scratch) -> bool:
     return s.log.size > 0 and s.logged[0] + 2 * m.nodes > s.log.size
 
 
-@inlined
+@pasted
 def _jump_until(
     m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: Array, until: float, number: int, most: float
 ) -> bool:
@@ -131,7 +131,7 @@ def _jump_until(
                 return True
 
 
-@inlined
+@pasted
 def _apply(
     m: Machine, s: Scratch, now: Array, path: Any, rates: Array, excess: Array, op: Any, out: Array, number: int
 ) -> None:
@@ -181,7 +181,7 @@ def _weigh(m: Machine, s: Scratch, now: Array, path: Any, op: Any, out: Array) -
     return total
 
 
-@inlined
+@pasted
 def _act(m: Machine, s: Scratch, now: Array, path: Any, op: Any) -> float:
     """`ints` holds the cell of the parameters and its new state, then the nodes to set, then those they may redraw."""
     put(m, s, now, path, m.ints[op.first], m.ints[op.first + 1])
