@@ -124,6 +124,19 @@ def test_a_long_record_is_resampled():
     assert_agrees(belief.log_likelihood(), network.given(seen).log_likelihood(), 0.5)
 
 
+def test_a_filter_follows_a_rare_fault_that_readings_reveal_slowly():
+    faulty = "count(F == down)"
+    network = Network(
+        {"F": part(1e-5, 1e-3), "S": part(f"0.05 + 2 * {faulty}", 1), "U": part(f"0.3 + 3 * {faulty}", 1)}
+    )
+    alarming, calm = {"up": 0.05, "down": 1}, {"up": 1, "down": 0.05}
+    seen = Evidence([{"node": "S", "at": time, "likelihood": alarming if time > 3 else calm} for time in range(1, 21)])
+    query = {"distribution": "U", "at": np.arange(0, 22, 0.25).tolist(), "given": "past"}
+    estimate = network.given(seen, engine="simulation", seed=1, tolerance=0.05).ask(query)
+    assert_agrees(estimate, network.given(seen).ask(query), 0.03)
+    assert estimate.error[0, 1] == 0
+
+
 def test_a_trap_that_no_path_has_met_is_not_taken_for_the_long_run():
     nodes = voting(9, 0.05, 9) | {"LOST": {"states": ["no", "yes"], "rates": [move("no", "yes", 1, "S == down")]}}
     with pytest.raises(sojourn.ComputationError, match="still changing"):

@@ -75,6 +75,10 @@ class SamplingEngine:
             return horizons.quantiles(run, setting, measure, budget)
         return horizons.endless(run, setting, measure, budget) if is_endless(measure) else run([measure])[0]
 
+    def in_one_pass(self, pieces: Sequence[Piece], budget: Budget) -> dict[Piece, Found]:
+        """Those of one query's pieces that the engine can find together, though their cuts differ."""
+        return {}
+
     def slopes(self, setting: Setting, budget: Budget, measure: Measure, found: Found) -> Slopes:
         """By the parameters that the setting varies, for an engine that sees no obstacle to that."""
         raise NotImplementedError
@@ -92,6 +96,7 @@ class SamplingEngine:
         budget, measure = Budget(self.options), query.measure
         try:
             self._check_apart(query)
+            self._found |= self.in_one_pass([piece for piece in self.pieces(query) if piece.is_plain], budget)
             parts = [self._solved(piece, query, budget) for piece in self.pieces(query)]
             found = Found.of(
                 (np.concatenate(column) for column in zip(*(part[:3] for part in parts), strict=True)),
@@ -185,7 +190,7 @@ class SamplingEngine:
         owners = {piece: query}
         for other in (query, *self._expected):
             for each in () if self.obstacle(other) else self.pieces(other):
-                if each.is_plain and each[1:] == piece[1:] and each not in self._found and self._shares(each, piece):
+                if each[1:] == piece[1:] and each.is_plain and each not in self._found and self._shares(each, piece):
                     owners.setdefault(each, other)
         batch = list(owners)
         setting = self.setting(frozenset[str]().union(*map(self._nodes, batch)), piece.parameters, piece.cut)

@@ -6,7 +6,7 @@ not cut into phases. Paths are weighted for the steering exactly, so a rough h c
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from sojourn.engines.sampling import layout
 from sojourn.engines.sampling.clusters import Shares, clusters_round, relaxed, states
-from sojourn.engines.sampling.layered import Layered
+from sojourn.engines.sampling.layered import Layered, Stage
 from sojourn.engines.sampling.program import STEERING, Assembler, Op
 from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.markov.operators import Edges
@@ -30,6 +30,7 @@ DRIFT = 0.8
 """How far the log of a factor may change within a phase."""
 LEAST_FACTOR = 0.01
 LEAST_START, HOPELESS_START = 0.05, 1e-4
+RARE_SHARE = 0.05
 TINY = 1e-250
 
 
@@ -173,17 +174,45 @@ def evidence_chains(setting: Setting, shares: Shares) -> list[Layered]:
     return [Layered(relaxed(setting, cluster, shares)[0]) for cluster in clusters]
 
 
-def steer(assembler: Assembler, chains: Sequence[Layered], fitted: Fitted) -> None:
+def steer(assembler: Assembler, chains: Sequence[Layered], fitted: Fitted, looks: Collection[float]) -> None:
     for chain in chains:
         guide = Guide(assembler, chain, aiming=False)
-        for time, first in _schedule(guide, fitted):
+        for time, first in _schedule(guide, fitted, looks):
             assembler.add(STEERING, Op(time, layout.RULE, guide.cell, first))
 
 
-def _schedule(guide: Guide, fitted: Fitted) -> Iterator[tuple[float, int]]:
+def _looked_at(chain: Layered, stages: list[Stage], looks: Collection[float]) -> tuple[list[Stage], dict[float, Array]]:
+    """The stages, cut at the looks, and the cluster's own filter at each of those."""
+    at = {stage.time: stage for stage in stages}
+    cut, beliefs, belief = [stages[0]._replace(maps=[])], {}, chain.initial()
+    for time in sorted(at.keys() | {time for time in looks if time < stages[-1].time}):
+        belief = belief @ propagator(cut[-1].jumps, cut[-1].exits, time - cut[-1].time)
+        cut.append(at.get(time) or cut[-1]._replace(time=time, maps=[]))
+        for edges in cut[-1].maps:
+            belief = edges.apply(belief)
+        belief = belief / belief.sum() if belief.any() else np.full(chain.size, 1 / chain.size)
+        if time in looks:
+            beliefs[time] = belief
+    return cut[1:], beliefs
+
+
+def _widened(values: Array, belief: Array, mean: float) -> Array:
+    """h at a look, such that paths serve both this look and the later ones, for which its `mean` was found.
+
+    It is at least 1, so that what only later evidence rules out stays in. Likely states are then scaled back, or the
+    looks would add up without end. Rare ones are not: a fault that only much later evidence reveals must be kept.
+    """
+    values, order = values * mean / max(belief @ values, TINY), np.argsort(belief)
+    likely = order[np.cumsum(belief[order]) > RARE_SHARE]
+    values[likely] /= np.maximum(1.0, np.average(values[likely], weights=belief[likely]))
+    return np.maximum(values, 1.0)
+
+
+def _schedule(guide: Guide, fitted: Fitted, looks: Collection[float]) -> Iterator[tuple[float, int]]:
     chain = guide.chain
     stages = [stage for stage in chain.stages(fitted) if stage.time <= chain.setting.script.horizon]
-    values = np.ones(chain.size)
+    stages, beliefs = _looked_at(chain, stages, looks) if looks else (stages, {})
+    values, mean = np.ones(chain.size), 1.0
     yield stages[-1].time, -1
     for stage, later in zip(reversed(stages), [None, *stages[:0:-1]], strict=True):
         if later and later.time > stage.time:
@@ -194,6 +223,9 @@ def _schedule(guide: Guide, fitted: Fitted) -> Iterator[tuple[float, int]]:
             ):
                 if stage.time <= time < later.time:
                     yield time, first
+        if stage.time in beliefs:
+            values = _widened(values, beliefs[stage.time], mean)
+            mean = float(beliefs[stage.time] @ values)
         for edges in reversed(stage.maps):
             values = edges.apply(values, backward=True)
         guide.assembler.hopeless |= not values.any()

@@ -1,6 +1,6 @@
 """Importance sampling toward the evidence, with resampling where the weights need it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -14,7 +14,7 @@ from sojourn.engines.sampling.glances import shares
 from sojourn.engines.sampling.guides import evidence_chains, steer
 from sojourn.engines.sampling.layered import Layered
 from sojourn.engines.sampling.particles import Job, Particles
-from sojourn.engines.sampling.program import LEAVING, Assembler, Op
+from sojourn.engines.sampling.program import LEAVING, Assembler, Op, Program
 from sojourn.engines.sampling.readings import read
 from sojourn.engines.sampling.setting import Fitted, Setting
 from sojourn.errors import ComputationError
@@ -36,8 +36,9 @@ class Collapse(ComputationError):
 class Steering:
     """The guides of one setting, which all its runs share."""
 
-    def __init__(self, setting: Setting, budget: Budget) -> None:
-        self.setting, self.budget = setting, budget
+    def __init__(self, setting: Setting, budget: Budget, looks: Collection[float] = ()) -> None:
+        """At the `looks`, paths are to show what was known by then."""
+        self.setting, self.budget, self.looks = setting, budget, looks
         self.fitted: Fitted = {}
         with budget.paused():
             load_kernel()
@@ -46,10 +47,17 @@ class Steering:
     def _chains(self) -> list[Layered]:
         return evidence_chains(self.setting, partial(shares, self.setting, self.setting.script.horizon))
 
+    @property
+    def splits(self) -> Array:
+        """The times at which to resample."""
+        script = self.setting.script
+        times = np.union1d([time for time, _ in script.steps], np.linspace(0, script.horizon, SPLITS + 1))
+        return times[times < script.horizon]
+
     def assembler(self, fitted: Fitted | None = None) -> Assembler:
         fitted = self.fitted if fitted is None else fitted
         assembler = Assembler(self.setting, fitted)
-        steer(assembler, self._chains, fitted)
+        steer(assembler, self._chains, fitted, self.looks)
         return assembler
 
     def sampler(self, measures: Sequence[Measure], fitted: Fitted | None = None) -> Particles:
@@ -60,20 +68,16 @@ class Steering:
 
     def particles(self, assembler: Assembler, job_for: Callable[..., Job]) -> Particles:
         """Paths one by one if their weights are even enough; or else the smallest populations that agree."""
-        setting, budget, horizon = self.setting, self.budget, self.setting.script.horizon
+        setting, budget = self.setting, self.budget
         plain = Particles(setting, job_for(assembler.program()), budget)
         if plain.tally.effective > EVEN_ENOUGH * plain.tally.paths or not setting.script.observed:
             return plain
         if assembler.hopeless and not plain.tally.effective:
             raise Collapse(NO_PATH)
-        times = np.union1d([time for time, _ in setting.script.steps], np.linspace(0, horizon, SPLITS + 1))
-        for time in times[times < horizon]:
-            assembler.add(LEAVING, Op(time, layout.COMMIT, first=1))
-        program = assembler.program()
-        barriers = np.flatnonzero((program.machine.ops["kind"] == layout.COMMIT) & (program.machine.ops["first"] == 1))
+        program, barriers = with_barriers(assembler, self.splits)
         feasible, work = plain.tally.effective > 0, 0.0
-        for size in POPULATION_SIZES if barriers.size else ():
-            job = replace(job_for(program), population=size, barriers=(barriers + 1).tolist())
+        for size in POPULATION_SIZES if barriers else ():
+            job = replace(job_for(program), population=size, barriers=barriers)
             if 4 * work > MOST_TRIAL_WORK or 4 * size * job.bytes_per_path > memory.allowance():
                 break
             populations = Particles(setting, job, budget)
@@ -88,6 +92,14 @@ class Steering:
         if not plain.doubt():
             return plain
         raise Collapse(plain.doubt() if feasible or plain.tally.effective else NO_PATH)
+
+
+def with_barriers(assembler: Assembler, times: Array) -> tuple[Program, list[int]]:
+    """With the op at which paths wait for one another after each of these times."""
+    for time in times.tolist():
+        assembler.add(LEAVING, Op(time, layout.COMMIT, first=1))
+    ops = (program := assembler.program()).machine.ops
+    return program, (1 + np.flatnonzero((ops["kind"] == layout.COMMIT) & (ops["first"] == 1))).tolist()
 
 
 NO_PATH = (

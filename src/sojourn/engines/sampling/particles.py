@@ -16,7 +16,7 @@ from sojourn.engines.sampling.crowd import Crowd, OutOfTime, explaining
 from sojourn.engines.sampling.layout import Scratch
 from sojourn.engines.sampling.program import Program
 from sojourn.engines.sampling.setting import Setting
-from sojourn.engines.sampling.tally import Tally
+from sojourn.engines.sampling.tally import Tally, effective_size, shares_of
 from sojourn.errors import ComputationError
 from sojourn.model.expressions import Array
 
@@ -133,7 +133,7 @@ def _batch(job: Job, replicates: int, size: int, scratch: Scratch, rng: np.rando
         crowd.walk(barrier, deadline)
         work += crowd.paths["work"].sum() + crowd.paths.size
         crowd.paths["work"] = 0.0
-        _resample(crowd, replicates, rng)
+        resample(crowd, replicates, rng)
     crowd.walk(None, deadline)
     if job.aims:
         crowd.out[:, -1] = crowd.paths["sign"]
@@ -143,8 +143,8 @@ def _batch(job: Job, replicates: int, size: int, scratch: Scratch, rng: np.rando
     return Tally.of(weights, out.reshape(replicates, size, out.shape[1]), job.program.uncertain, work)
 
 
-def _resample(crowd: Crowd, populations: int, rng: np.random.Generator) -> None:
-    """Systematically, by weight times look-ahead, in each population where that has become uneven."""
+def resample(crowd: Crowd, populations: int, rng: np.random.Generator) -> Array:
+    """Systematically, by weight times look-ahead, wherever that is uneven. Returns each population's effective size."""
     machine = crowd.machine
     guides = crowd.nows[:, machine.cells["kind"] == layout.GUIDE]
     ahead = np.log(
@@ -154,15 +154,14 @@ def _resample(crowd: Crowd, populations: int, rng: np.random.Generator) -> None:
     ahead = np.maximum(ahead, ahead.max(axis=0) - 30).sum(axis=1)
     scores = (crowd.paths["log_weight"] + ahead).reshape(populations, -1)
     size, chosen, log_weights = scores.shape[1], np.arange(scores.size), crowd.paths["log_weight"].copy()
-    tops = np.nan_to_num(scores.max(axis=1), neginf=0.0)
-    weights = np.exp(scores - tops[:, None])
-    totals = weights.sum(axis=1)
-    uneven = np.flatnonzero(totals**2 < 0.5 * size * (weights**2).sum(axis=1))
+    worth = effective_size(weights := shares_of(scores))
+    uneven = np.flatnonzero((worth > 0) & (worth < 0.5 * size))
     for row in uneven:
         points, own = (np.arange(1, size + 1) - rng.random()) / size, slice(row * size, (row + 1) * size)
-        sums = np.cumsum(weights[row])
+        sums, top = np.cumsum(weights[row]), weights[row].argmax()
         chosen[own] = row * size + np.searchsorted(sums, points * sums[-1])
-        log_weights[own] = tops[row] + math.log(totals[row] / size) - ahead[chosen[own]]
+        log_weights[own] = scores[row, top] - math.log(weights[row, top] * size) - ahead[chosen[own]]
     if uneven.size:
         crowd.take(chosen)
         crowd.paths["log_weight"] = log_weights
+    return worth

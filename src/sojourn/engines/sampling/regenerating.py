@@ -224,7 +224,9 @@ class Renewals:
                     cycles.tally.slopes[:] = 0.0
                     cycles.extend(count, [influence[index] for influence in own])
                     each[:, 0] += cycles.tally.slopes * (REPLICATES * earlier / count)
-                errors, work = each.std(axis=0, ddof=1) / math.sqrt(REPLICATES), self.work - before
+                # A small derivative may rest on a few cycles, or on none, so allow for one more of the largest.
+                leeway = abs(each - each.mean(axis=0)).max(axis=0) / REPLICATES + size / self._effective[LATER]
+                errors, work = np.hypot(each.std(axis=0, ddof=1) / math.sqrt(REPLICATES), leeway), self.work - before
                 found = Slopes.judged(each.mean(axis=0), errors, size, self.budget.tolerance, work)
                 if found.shortfall <= 1:
                     break

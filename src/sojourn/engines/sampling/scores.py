@@ -61,8 +61,8 @@ def covariances(shape: tuple[int, int, int], tally: Tally) -> tuple[Array, Array
     (values, scores, both), (value, score, _) = parts(tally.means), parts(tally.mean)
     slope, error = tally.pooled(both - value * scores - score * values + value * score)
     # What no path has shown may still be worth about one path.
-    leeway, scored = parts(np.maximum(tally.leeway, tally.sizes / tally.effective))[0][0], parts(tally.sizes)[1][0] > 0
-    return slope.reshape(-1, count), np.hypot(error, leeway * scored).reshape(-1, count)
+    leeway = parts(np.maximum(tally.leeway, tally.sizes / tally.effective))[0][0]
+    return slope.reshape(-1, count), np.hypot(error, leeway).reshape(-1, count)
 
 
 def by_paths(steering: Steering, measure: Measure, found: Found, wanted: Array) -> Slopes:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from sojourn.engines.sampling.budget import Budget, Found, Slopes
 from sojourn.engines.sampling.converging import Judge, Unmet, converged
-from sojourn.engines.sampling.engine import SamplingEngine
+from sojourn.engines.sampling.engine import Piece, SamplingEngine
+from sojourn.engines.sampling.filtering import filtered
 from sojourn.engines.sampling.fitting import fitted_weights
 from sojourn.engines.sampling.importance import Steering
 from sojourn.engines.sampling.potentials import by_potentials
@@ -35,6 +37,8 @@ from sojourn.queries.questions import (
 
 LONG_PATH = 2000
 """Jumps, for each thing that is asked about, past which cycles are tried before any path."""
+MANY_CUTS = 8
+"""Fewer are run one by one, each steered toward its own evidence alone."""
 FEW_JUMPS = 50
 """Paths with fewer are as good as cycles, even for a rare answer or a derivative."""
 
@@ -71,6 +75,18 @@ class SimulationEngine(SamplingEngine):
         found = _by_cycles(Regenerator(Steering(setting, budget), math.inf), measure, 0)
         rest = _rest(measure, found)
         return _completed(measure, found, super().alone(setting, budget, rest)) if rest else found
+
+    def in_one_pass(self, pieces: Sequence[Piece], budget: Budget) -> dict[Piece, Found]:
+        if len({piece.cut for piece in pieces}) < MANY_CUTS or is_rate_of_jumps(measure := pieces[0].measure):
+            return {}
+        assert isinstance(measure, AtTimes)
+        if (setting := self.setting(measure.nodes, *pieces[-1][1:])).script.uncertain:
+            return {}  # Jeffrey's rule gives other weights at each cut.
+        times = np.concatenate([piece.measure.points for piece in pieces])
+        found = filtered(Steering(setting, budget, set(times.tolist())), replace(measure, times=times))
+        bounds = np.cumsum([0, *(width(self.model, piece.measure) for piece in pieces)])
+        parts = zip(pieces, (found.at(slice(*pair)) for pair in pairwise(bounds)), strict=True)
+        return {piece: part for piece, part in parts if not np.isnan(part.value).any()}
 
     def run(
         self, setting: Setting, budget: Budget, measures: Sequence[Measure], judge: Judge | None = None
@@ -111,6 +127,7 @@ class SimulationEngine(SamplingEngine):
             points, columns = _needed(measure, left)
             part = by_paths(steering, at_points(measure, points), found.at(columns), left[columns])
             result[:, left], shortfall = np.array(part[:2])[:, left[columns]], max(shortfall, part.shortfall)
+        result[..., np.setdiff1d(np.arange(len(setting.varied)), setting.slopes[0]["cell"])] = 0.0
         for index, direct in _direct_effects(setting, measure):
             extra = self.alone(replace(setting, varied=()), budget, direct)
             result[0, :, index] += setting.scales[index] * extra.value

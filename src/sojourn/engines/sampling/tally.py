@@ -82,8 +82,7 @@ class Tally(NamedTuple):
 
     @property
     def effective_replicates(self) -> float:
-        shares = shares_of(self.log_weights)
-        return 1 / float(shares @ shares) if shares.any() else 0.0
+        return float(effective_size(shares_of(self.log_weights)))
 
     def log_mean_weight(self) -> tuple[float, float]:
         """With its standard error."""
@@ -137,6 +136,13 @@ class Tally(NamedTuple):
         return np.divide(self.variances, error**2, out=np.full(error.size, np.inf), where=error > 0)
 
 
+def effective_size(shares: Array) -> Array:
+    """Along the last axis."""
+    return shares.sum(axis=-1) / np.maximum((shares**2).sum(axis=-1), 1e-300)
+
+
 def shares_of(log_weights: Array) -> Array:
-    weights = np.exp(log_weights - np.nan_to_num(log_weights.max(), neginf=0.0))
-    return weights / max(weights.sum(), 1.0)
+    """Along the last axis. They are all 0 if the weights are."""
+    tops = log_weights.max(axis=-1, keepdims=True)
+    weights = np.exp(log_weights - np.where(tops > -math.inf, tops, 0.0))
+    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1.0)
