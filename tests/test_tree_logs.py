@@ -97,6 +97,16 @@ def test_a_diagnosis_in_series_is_that_of_the_whole(diagnosed, log, monkeypatch)
             assert split[name][column] == pytest.approx(table[column], rel=1e-7), (name, column)
 
 
+def test_a_replacement_after_every_examined_history_leaves_no_orders(diagnosed, monkeypatch):
+    monkeypatch.setattr(orders, "MAX_UNFOLDED", 300)
+    text = "toplevel T; T or G H K; G wsp A B; H or C D; K and E F; X fdep E F; A lambda=0.42 phases=2;"
+    text += "B lambda=0.34 dorm=0.5; C lambda=0.15; D lambda=0.23 phases=2; E lambda=0.35; F lambda=0.33;"
+    log = "time,part,status / 0.5,T,failed / 0.5,K,replaced / 0.5,T,restarted / 1.5,E,replaced / 1.8,D,ok / "
+    report = diagnosed(text, log + "2.1,T,failed / 2.1,H,failed and replaced / 2.1,H,ok / 2.1,T,restarted")
+    assert report["orders"].rows == []
+    assert "hold a probability of 1 in all" in report.notes[0]
+
+
 def test_a_table_of_nodes_and_states_is_still_records(tmp_path):
     (tmp_path / "tree.dft").write_text(PAIR)
     tree, table = (

@@ -141,12 +141,12 @@ class _Unfolded(Space):
         return np.bincount(numbers, start[start != 0], self.size)
 
     def action(self, effect: Effect, parameters: Values) -> Operator:
-        return self._lifted(self.base.action(effect, parameters).edges())
+        return self._lifted(self.base.action(effect, parameters).edges(), [(self.size - 1, self.size - 1, 1.0)])
 
     def _jumps(self, parameters: Values) -> Operator:
-        return self._lifted(self.base.jumps(parameters).edges())
+        return self._lifted(self.base.jumps(parameters).edges(), [])
 
-    def _lifted(self, edges: Edges) -> Edges:
+    def _lifted(self, edges: Edges, of_the_last: list[tuple[int, int, float]]) -> Edges:
         leaving = defaultdict(list)
         for source, target, rate in zip(edges.sources.tolist(), edges.targets.tolist(), edges.rates, strict=True):
             leaving[source].append((target, self.down[target] & ~self.down[source], rate))
@@ -155,5 +155,5 @@ class _Unfolded(Space):
             for (history, state), number in self.numbers.items()
             for target, failed, rate in leaving[state]
         ]
-        sources, targets, rates = np.array(found).reshape(-1, 3).T
+        sources, targets, rates = np.array(found + of_the_last).reshape(-1, 3).T
         return Edges((self.size, self.size), sources.astype(np.int32), targets.astype(np.int32), rates.copy())
