@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 
 import mpmath as mp
 import numpy as np
@@ -14,6 +15,7 @@ from random_studies import random_study
 
 import sojourn
 from sojourn import delayed, rate
+from sojourn.markov import flux_krylov
 from sojourn.markov.flux_series import _quadrature
 
 SMOOTH = ["slow", "fast", "chance"]
@@ -406,3 +408,13 @@ def test_a_long_record_has_the_derivatives_of_its_closed_form():
     with mp.workdps(40):
         wanted = float(mp.diff(log_likelihood, failure))
     assert_honest(belief.log_likelihood(sensitivity="all").derivative("failure"), wanted)
+
+
+def test_points_whose_shared_leap_misses_the_tolerance_take_their_own(monkeypatch):
+    def blurred(*arguments, exact=flux_krylov.by_leap):
+        return (replace(flux, error=1e-3) if flux.is_shared else flux for flux in exact(*arguments))
+
+    monkeypatch.setattr(flux_krylov, "by_leap", blurred)
+    times, belief = np.array([2.0, 3.0]), unit(failure=1.0, repair=1.0).given(representation="stiff")
+    slopes = belief.probability("X == down", at=times, sensitivity="all").derivative("failure")
+    assert_honest(slopes, (1 - np.exp(-2 * times)) / 4 + times * np.exp(-2 * times) / 2)

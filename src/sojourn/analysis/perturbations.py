@@ -37,6 +37,7 @@ class Perturbed(NamedTuple):
 
 
 def definition_of(network: Network) -> Definition:
+    """Refuses what has no intensity matrices."""
     if not isinstance(network, Network):
         raise TypeError(f"expected a Network, such as sojourn.load gives, not {type(network).__name__}")
     if isinstance(network._source.definition.model, NetModel):
@@ -45,6 +46,7 @@ def definition_of(network: Network) -> Definition:
 
 
 def perturbed(definition: Definition, perturbations: Mapping[str, Any]) -> Perturbed:
+    """Reads the perturbations of `realize`, and checks that each leaves the rates valid."""
     model, scope = definition.model, definition.scope
     terms: dict[str, list[Term]] = defaultdict(list)
     parameters: dict[str, str] = {}

@@ -70,6 +70,7 @@ class JointRealization:
 
     @cached_property
     def potentials(self) -> Estimate:
+        """Relative to the most visited state."""
         return potentials_of(self._long_run, self.steady.value, self.earning)
 
     @property

@@ -150,6 +150,7 @@ class Sweep:
 
 
 def checked_percentiles(percentiles: Sequence[float]) -> list[float]:
+    """Ascending and distinct."""
     levels = sorted({float(level) for level in percentiles})
     if not levels or not all(0 <= level <= 100 for level in levels):
         raise InputError.at(Place(), "give one or more percentiles, each from 0 to 100")

@@ -40,6 +40,8 @@ class Flux:
     """Whether this is only a bound on the error of another."""
     is_cliff: bool = False
     """Whether the answer leaps at the least rate between two states whose entries differ."""
+    is_shared: bool = False
+    """Whether it comes from a leap that served other durations too, and so may have fewer digits."""
 
     def at(self, sources: Array, targets: Array) -> Array:
         raise NotImplementedError

@@ -81,6 +81,7 @@ def by_leap(generator: Generator, durations: Array, accuracy: float, before: Sca
             math.hypot(before.error, after.error) + 4e-16 * abs(log),
             (spread(0, pictures[0] @ (factor * doubt)), right_pictures),
             exponent=exponent,
+            is_shared=durations.size > 1,
             slack=lost and lost * duration * 2.0 ** min(-exponent, 1000),
         )
         # The times in all the states sum to the answer times the duration, so they show whether the bases caught it.

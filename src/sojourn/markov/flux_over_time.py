@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from sojourn import memory
 from sojourn.markov.costs import CALL, MAX_DENSE_STATES, PER_DENSE_MULTIPLICATION, PER_EDGE, Costs
 from sojourn.markov.curves import LEAP_RANGE
 from sojourn.markov.flow import DEEP, FIRST_DEEP_JUMPS, Flow
@@ -22,10 +23,12 @@ from sojourn.markov.numbers import Array, M, Scaled, Unsolved
 SERIES_PENALTY = 3
 """How much more a series slows down than a leap does, when the flux is wanted."""
 WORTH_DIGITS = 0.5
-"""Seconds."""
+"""Seconds. Over many jumps the ladder keeps more digits than leaps do, and it needs no compiled code."""
 BATCH = 2**16
-"""Numbers in one array of a descent, unless a single matrix has more."""
+"""Numbers in one array of the sums that descend side by side, which is to stay in the cache."""
+MAX_BYTES = 2.5e8
 EXPONENT_RANGE = 128
+"""Binary places. The rows of a batch share one exponent, so theirs must be alike."""
 
 T = TypeVar("T")
 
@@ -92,12 +95,11 @@ def _is_worth_descending(flow: Flow[M], spans: Sequence[Span], bands: list[list[
     costs, jumps = Costs(n, generator.edges.entries, generator.pace, False), generator.pace * longest
     using, building = costs.ladder(longest)
     products, sums = 2 * math.log2(1 + jumps) + 50, len({span.owner for span in spans})
-    runs = sums * (4 if jumps > WORTH_CENTRING else 1)
+    runs = max(sums, len(spans) / _most_rows(n)) * (4 if jumps > WORTH_CENTRING else 1)
     descent = products * (4 * CALL + n * n * (PER_DENSE_MULTIPLICATION * (runs * n + len(spans)) + 2 * PER_EDGE * runs))
     leap, others = costs.leap().seconds * flow.method.pieces, 0.0
     for band in bands:
         by_terms = 2 * SERIES_PENALTY * sum(costs.series(span.duration).seconds for span in band)
-        # Over many jumps the ladder keeps more digits than leaps do, which is worth some time.
         others += min(by_terms, leap + WORTH_DIGITS * (others < leap))
     return using.seconds_if_it_fits + descent + (0.0 if flow.prefers_ladder(longest) else building) < others
 
@@ -108,14 +110,18 @@ def _by_descents(flow: Flow[M], spans: Sequence[Span]) -> Shares:
         rows, one = (span.forward[None], span.backward[None]), partial(descend, np.array([span.duration]))
         yield from (([span.owner], flux) for flux in (by_parts(*rows, one) if flow.number is Scaled else one(*rows)))
     plain = [span for span in spans if span.is_plain]
-    # The rows of a batch share one exponent.
     for alike in _grouped(plain, lambda span: round((_exponent(span) - _exponent(plain[0])) / EXPONENT_RANGE)):
-        sums = [part for whole in _grouped(alike, attrgetter("owner")) for part in _cut(whole, max(n, BATCH // n))]
+        sums = [part for whole in _grouped(alike, attrgetter("owner")) for part in _cut(whole, _most_rows(n))]
         for equals in _grouped(sums, len):
             for batch in _cut(equals, max(1, BATCH // n // max(n, len(equals[0])))):
                 durations = np.array([[span.duration for span in part] for part in batch])
                 fluxes = descend(durations, *_as_rows([span for part in batch for span in part]))
                 yield from (([part[0].owner for part in batch], flux) for flux in fluxes)
+
+
+def _most_rows(states: int) -> int:
+    """For one descent, which holds some 200 vectors for each row: the terms of two series, and three at each rung."""
+    return max(1, int(min(memory.allowance() / 4, MAX_BYTES) / (8 * 200 * states)))
 
 
 def _cut(items: list[T], size: int) -> list[list[T]]:

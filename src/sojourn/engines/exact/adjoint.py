@@ -67,7 +67,7 @@ class Adjoint(Generic[M]):
         for _, event in posterior.uncertain:
             self._columns[id(event)], width = width, width + len(event.alternatives.sets)
         self.puller = Puller(self.chain, posterior.parameters, posterior.total(), width)
-        self._backlog = Backlog(self.puller, shares_leaps)
+        self.backlog = Backlog(self.puller, shares_leaps)
         self._prefix: list[Run] = []
 
     def live(self, time: float, before: bool = False) -> Names:
@@ -190,7 +190,7 @@ class Adjoint(Generic[M]):
         """The gradient of the log of the evidence's weight."""
         if not self.posterior.informative:
             return np.zeros((3, self.puller.width))
-        known, key = _of_evidence.setdefault(self.posterior, {}), (self.names, self._backlog.shares_leaps)
+        known, key = _of_evidence.setdefault(self.posterior, {}), (self.names, self.backlog.shares_leaps)
         if key not in known:
             gradient, _ = self._back(self.prefix(self.posterior.last_informative), self.last_size, whole=False)
             known[key] = self._settled(gradient), self.puller.lossy
@@ -202,7 +202,7 @@ class Adjoint(Generic[M]):
         return self.chain.size(self.posterior.moments[self.posterior.last_informative].stretch)
 
     def _settled(self, gradient: Array) -> Array:
-        self._backlog.settle()
+        self.backlog.settle()
         return gradient
 
     def _conditional(self, runs: list[Run], size: int) -> Array:
@@ -224,7 +224,7 @@ class Adjoint(Generic[M]):
                 if link.slopes:
                     gradient += link.slopes(befores()[i], after)
                 elif link.flowing:
-                    self._backlog.add(link.flowing, befores()[i], after, gradient)
+                    self.backlog.add(link.flowing, befores()[i], after, gradient)
                 owing -= bool(link.slopes or link.flowing)
                 if not (owing or whole):
                     return gradient, after
@@ -263,7 +263,7 @@ class Adjoint(Generic[M]):
                 later = [*links, *(link for run in runs[index + 1 :] for link in run.links)]
                 gradients.append(self._conditional([*runs[:index], Run(runs[index].start, later)], self.last_size))
                 columns.append(self._columns[id(event)] + i)
-        self._backlog.settle()
+        self.backlog.settle()
         return columns, np.reshape(gradients, (-1, 3, self.puller.width)).swapaxes(0, 1)
 
 

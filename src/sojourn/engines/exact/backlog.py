@@ -31,6 +31,7 @@ class Backlog:
     def __init__(self, puller: Puller, shares_leaps: bool) -> None:
         self.puller = puller
         self.shares_leaps = shares_leaps
+        self.has_shared = False
         self._room = min(MAX_BYTES, SHARE_OF_MEMORY * memory.allowance())
         self._bytes = 0
         self._spans: dict[tuple[Flow[Any], Names], tuple[Sequence[Entries], list[Span]]] = {}
@@ -50,6 +51,7 @@ class Backlog:
         for (flow, _), (entries, spans) in waiting.items():
             for done, (owners, flux) in enumerate(over_time(flow, spans, self.shares_leaps)):
                 progress.report("Differentiating", done)
+                self.has_shared |= flux.is_shared
                 parts = np.broadcast_to(self.puller.pulled([flux], entries), (len(owners), 3, self.puller.width))
                 for owner, part in zip(owners, parts, strict=True):
                     gradients[owner] += part

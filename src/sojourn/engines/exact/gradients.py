@@ -77,13 +77,13 @@ class Gradients:
 
         Raises `Underflow` if a wider range of numbers is what it would take.
         """
-        method, values = self.chain.method, [self.posterior.parameters[name] for name in self.names]
+        values = [self.posterior.parameters[name] for name in self.names]
         for shares_leaps in True, False:
             self._shares_leaps, self._adjoints = shares_leaps, {}
             result = Result.of_gradient(table(), sizes, values)
-            if result.meets(method.tolerance):
+            if result.meets(self.chain.method.tolerance):
                 return result
-            if not method.leapt or len(sizes) == 1:
+            if not any(adjoint.backlog.has_shared for adjoint in self._adjoints.values()):
                 break
         if self.posterior.number is not Wide and any(adjoint.puller.lossy for adjoint in self._adjoints.values()):
             raise Underflow
