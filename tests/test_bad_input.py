@@ -151,3 +151,14 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
     with pytest.raises(sojourn.InputError, match="No space left"):
         sojourn.load(path).save(path)
     assert (path.read_text(), list(tmp_path.iterdir())) == (MODEL, [path])
+
+
+@pytest.mark.parametrize(
+    ("limit", "name", "text"),
+    [("galileo.MAX_WORDS", "tree.dft", "a;" * 9), ("elements.MAX_ELEMENTS", "net.pnml", "<pnml>" + "<a/>" * 9)],
+)
+def test_the_limits_on_trees_and_nets(tmp_path, monkeypatch, limit, name, text):
+    monkeypatch.setattr(f"sojourn.formats.{limit}", 5)
+    (tmp_path / name).write_text(text)
+    with pytest.raises(sojourn.InputError, match="more than 5 "):
+        sojourn.load(tmp_path / name)

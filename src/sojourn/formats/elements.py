@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from html import escape
+from itertools import count
 from typing import NoReturn
 from xml.parsers import expat
 
@@ -12,6 +13,7 @@ from sojourn.errors import InputError, Place
 from sojourn.files import PathLike, read_bytes
 
 MAX_NESTING = 50
+MAX_ELEMENTS = 1_000_000
 
 
 @dataclass(slots=True)
@@ -53,7 +55,7 @@ class Element:
 
 def read_xml(path: PathLike, named_at: Place | None = None) -> Element:
     parser = expat.ParserCreate()
-    stack = [Element("", {}, Place(str(path)))]
+    stack, counter = [Element("", {}, Place(str(path)))], count(1)
 
     def here() -> Place:
         return Place(str(path), parser.CurrentLineNumber)
@@ -61,6 +63,8 @@ def read_xml(path: PathLike, named_at: Place | None = None) -> Element:
     def start(tag: str, attributes: dict[str, str]) -> None:
         if len(stack) > MAX_NESTING:
             raise InputError.at(here(), f"elements are nested more than {MAX_NESTING} levels deep, which is the limit")
+        if next(counter) > MAX_ELEMENTS:
+            raise InputError.at(here(), f"more than {MAX_ELEMENTS:,} elements, which is the limit")
         stack[-1].children.append(element := Element(tag.rpartition(":")[2], attributes, here()))
         stack.append(element)
 

@@ -14,6 +14,7 @@ from sojourn.files import PathLike, read_bytes
 STATIC = ("and", "or", "vote")
 DEPENDENCIES = ("fdep", "pdep")
 RESTRICTIONS = ("seq", "mutex")
+MAX_WORDS = 1_000_000
 MAX_CHILDREN = {"spare": 100, "seq": 1000, "mutex": 1000}
 """Of the kinds whose rules grow as the square of that number."""
 
@@ -141,7 +142,7 @@ def _is_keyword(word: Item, keyword: str) -> bool:
 
 def _statements(text: str, file: Item) -> Iterator[list[Item]]:
     words: list[Item] = []
-    line = 1
+    line, count = 1, 0
     for match in _TOKEN.finditer(re.sub(r"\r\n?", "\n", text)):
         kind = match.lastgroup
         if kind == "skipped":
@@ -150,6 +151,8 @@ def _statements(text: str, file: Item) -> Iterator[list[Item]]:
         word = Item(_Quoted(match[kind]) if kind == "quoted" else match[0], file.faults, file.file, line=line)
         if kind in ("open", "stray"):
             word.fail("'=' has no attribute before it" if match[0] == "=" else f"this {match[0]} is never closed")
+        if (count := count + 1) > MAX_WORDS:
+            word.fail(f"more than {MAX_WORDS:,} words and semicolons, which is the limit")
         if kind != "end":
             words.append(word)
         elif words:
