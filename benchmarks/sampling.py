@@ -6,11 +6,18 @@ from pathlib import Path
 
 from harness.measuring import measure, warm
 from harness.rows import Row, Target
-from harness.workloads import TEN_YEARS, workload
+from harness.workloads import TEN_YEARS, record, workload
 
 JUMPS = 10**7
 PEER_JUMPS = 2 * 10**6
 SPAN = 100.0
+PLANT_QUERIES = {
+    "unreliability": {"reach": "SYS == down", "during": [0, TEN_YEARS]},
+    "unavailability at ten years": {"probability": "SYS == down", "at": TEN_YEARS},
+    "long-run unavailability": {"probability": "SYS == down", "at": "inf"},
+    "mean time to failure": {"time_until": "SYS == down"},
+    "200 derivatives of the long run": {"probability": "SYS == down", "at": "inf", "sensitivity": "all"},
+}
 
 
 def rows(seeds):
@@ -25,15 +32,16 @@ def rows(seeds):
         ):
             timed = measure(paced, observed_ring(seed), engine, figure, count)
             yield Row(f"ring 20 observed, {what}, seed {seed}", timed, Target(seconds=1))
-        lasting = workload("plant", 100, seed) | {
-            "queries": {"main": {"reach": "SYS == down", "during": [0, TEN_YEARS]}}
-        }
-        yield solved(f"plant 100, unreliability to 1%, seed {seed}", lasting, engine="simulation", seconds=10)
+        for what, query in PLANT_QUERIES.items():
+            study = workload("plant", 100, seed) | {"queries": {"main": query}}
+            yield solved(f"plant 100, {what} to 1%, seed {seed}", study, engine="simulation", seconds=10)
         rare = workload("plant", 6, seed)
         yield solved(
             f"plant 6, unavailability to 5%, seed {seed}", rare, engine="simulation", tolerance=0.05, seconds=10
         )
     seed = seeds[0]
+    short, long = (measure(run, filtering(count, seed), {"tolerance": 0.05}, 1) for count in (25, 100))
+    yield Row("ring 10, filtered at 100 readings", long, Target(slowdown=6), short, "25 readings")
     yield solved("necklace 1000, every marginal to 5e-3", necklace(1000, seed), absolute_tolerance=5e-3, seconds=30)
     small, large = (measure(run, necklace(size, seed), {"absolute_tolerance": 0.02}, 1) for size in (1000, 10_000))
     yield Row("necklace 10,000, every marginal to 0.02", large, Target(slowdown=12), small, "necklace 1000")
@@ -49,6 +57,12 @@ def observed_ring(seed):
     ]
     count = ", ".join(f"{name} == plus" for name in study["nodes"])
     return study | {"evidence": evidence, "queries": {"main": {"mean": f"count({count})", "at": 0.75}}}
+
+
+def filtering(count, seed):
+    study = record(10, count, seed)
+    query = {"probability": "X1 == plus", "at": [seen["at"] for seen in study["evidence"]], "given": "past"}
+    return study | {"queries": {"main": query}, "engine": "simulation"}
 
 
 def necklace(size, seed):
