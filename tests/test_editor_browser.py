@@ -415,6 +415,14 @@ def test_a_change_on_disk_is_noticed_and_never_overwritten(user):
     assert "repair: 0.02" in path.read_text()
 
 
+def test_a_change_to_a_linked_model_is_noticed(user):
+    (model := user.folder / "part.dft").write_text("toplevel P; P lambda=1;")
+    user.open("linking.yaml", "model: part.dft\nqueries: {life: {time_until: P == down}}\n")
+    expect(user.page.locator(".headline b")).to_have_text("1")
+    model.write_text("toplevel P; P lambda=4;")
+    expect(user.page.locator(".headline b")).to_have_text("0.25")
+
+
 def test_edits_outlive_the_server_and_the_tab(context, tmp_path):
     (tmp_path / "spare.yaml").write_text(SPARE)
     with serving(tmp_path, "spare.yaml", port=None) as first:

@@ -19,6 +19,8 @@ interface Checked {
   /** The contents of the files that `model` and `evidence` name. */
   model: Fields | null;
   table: Fields | null;
+  /** Their versions, from before they were read. */
+  linked: string;
   /** Child to parent to the entries of the child that name the parent. */
   parents: Map<string, Map<string, Path[]>>;
   states: Map<string, string[]>;
@@ -96,7 +98,8 @@ interface State extends Snapshot {
   /** Of the file as last read or written, and as it is on disk now. Empty where there is no file. */
   version: string;
   onDisk: string;
-  linkedVersions: string;
+  /** Counts the changes on disk to the files that the study names. */
+  linkedChanges: number;
   saved: Snapshot | null;
   draftKey: string;
   draftState: "none" | "restored" | "unkept";

@@ -16,7 +16,7 @@ export function control([x1, y1], [x2, y2], bend) {
 
 /** The arcs that end at a card. */
 export const bentArcs = derived(
-  () => [positions(), carded(), state.checked.parents, state.checked.states],
+  () => [positions(), carded(), state.checked.parents],
   () => {
     const [placed, cards, { parents }] = [positions(), carded(), state.checked];
     const boxes = [...placed]

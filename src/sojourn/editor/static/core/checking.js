@@ -2,7 +2,7 @@
 
 import { call } from "./server.js";
 import { messageOf, onChange, state, update } from "./state.js";
-import { meaning, problem } from "./study.js";
+import { isChecked, linkedFiles, meaning, problem } from "./study.js";
 import { encode } from "./tree.js";
 
 let waiting = 0;
@@ -48,12 +48,18 @@ export function keepChecking() {
     () => state.doc && meaning(),
     async ({ path, document }) => {
       const [{ revision }, { draftKey }] = [problem(), state];
+      const names = linkedFiles();
+      const { linked } = isChecked()
+        ? state.checked
+        : names.length
+          ? await call("versions", { path, linked: names })
+          : { linked: "" };
       const checked = await call("check", { path, document });
       if (state.draftKey !== draftKey) return;
       // What is unchanged stays the very same, so that nothing derived from it is worked out again.
       for (const [key, old] of Object.entries(state.checked))
         if (encode(old) === encode(checked[key])) checked[key] = old;
-      update({ checked: { ...checked, revision } });
+      update({ checked: { ...checked, revision, linked } });
     },
   );
 }

@@ -52,7 +52,7 @@ export function claim(kind, node) {
 }
 
 /** @param {Tree | undefined} states @returns {string} */
-export function inWords(states, joint = " or ") {
+function inWords(states, joint = " or ") {
   if (states instanceof Map) return [...states].map(([state, weight]) => `${state} ${asText(weight)}`).join(", ");
   return Array.isArray(states) ? states.map(asText).join(joint) : (states ?? "");
 }

@@ -4,8 +4,8 @@ import { drafts, forget, stash } from "./drafts.js";
 import { commit, isDirty, settled, snapshot } from "./edits.js";
 import { call, connect, Refusal } from "./server.js";
 import { blank, complain, notify, state, update } from "./state.js";
-import { tableName } from "./study.js";
-import { asText, toJson } from "./tree.js";
+import { isChecked, linkedFiles } from "./study.js";
+import { toJson } from "./tree.js";
 
 const WATCH_MS = 2000;
 
@@ -97,11 +97,10 @@ async function look() {
   await saving;
   const { path, version, draftKey } = state;
   const lastSave = saving;
-  const linked = [asText(state.doc?.get("model")), tableName()].filter(Boolean);
-  const reply = await call("versions", { path, linked });
+  const reply = await call("versions", { path, linked: linkedFiles() });
   if (state.draftKey !== draftKey || saving !== lastSave) return;
   const onDisk = version && reply.version;
-  if (reply.linked !== state.linkedVersions) update({ linkedVersions: reply.linked });
+  if (isChecked() && reply.linked !== state.checked.linked) update({ linkedChanges: state.linkedChanges + 1 });
   if (onDisk && onDisk !== version && !isDirty()) {
     await reload();
     notify(`${fileName()} changed on disk, and was read again.`);

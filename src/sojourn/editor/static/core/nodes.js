@@ -8,6 +8,7 @@ import {
   gateOf,
   get,
   inputsKey,
+  isChecked,
   isLinked,
   isNet,
   isTabled,
@@ -15,7 +16,6 @@ import {
   nodes,
   parameters,
   parentsOf,
-  problem,
   statesOf,
 } from "./study.js";
 import { asFields, asList, at, fields, put, unused, without } from "./tree.js";
@@ -76,8 +76,7 @@ export function connect(parent, child) {
 
 /** An arc is there because rules mention the parent, so they go with it. @param {string} parent @param {string} child */
 export function disconnect(parent, child) {
-  if (state.checked.revision !== problem().revision)
-    return notify("The last edit has not been checked yet; try again.");
+  if (!isChecked()) return notify("The last edit has not been checked yet; try again.");
   const places = state.checked.parents.get(child)?.get(parent) ?? [];
   edit((before) => {
     let study = before;

@@ -4,7 +4,7 @@ import { follow } from "./checking.js";
 import { edit } from "./edits.js";
 import { call } from "./server.js";
 import { derived, pickedNode, state, update } from "./state.js";
-import { get, isNet, nodes, parentsOf, problem, statesOf } from "./study.js";
+import { get, isChecked, isImmediate, isNet, nodes, parentsOf, statesOf } from "./study.js";
 import { asList, asNumber, at, put } from "./tree.js";
 
 export const WIDTH = 184;
@@ -16,9 +16,15 @@ const MAX_CARDS = 400;
 /** @param {string} node @returns {Point} */
 export const sizeOf = (node) => [WIDTH, 40 + 20 * Math.min(statesOf(node).length, MAX_ROWS)];
 
+/** The nodes' names, kinds and sizes as one text, which stays the same while rates are typed. */
+const outline = derived(
+  () => [nodes(), state.checked.states],
+  () => JSON.stringify([...nodes().keys()].map((name) => [name, isImmediate(name), sizeOf(name)[1]])),
+);
+
 /** The centre of each node that has a place. */
 export const positions = derived(
-  () => [get("nodes"), get("layout", "positions"), state.arranged],
+  () => [outline(), get("layout", "positions"), state.arranged],
   () => {
     /** @type {Map<string, Point>} */
     const placed = new Map();
@@ -37,7 +43,7 @@ export const reaches = (name, centre, [low, high = low], margin = 0) =>
 
 /** The nodes that have a card with their probabilities. The rest of a large network is only sketched. */
 export const carded = derived(
-  () => (nodes().size <= MAX_CARDS ? [nodes()] : [positions(), state.view, pickedNode()]),
+  () => (nodes().size <= MAX_CARDS ? [outline()] : [positions(), state.view, pickedNode()]),
   () => {
     if (nodes().size <= MAX_CARDS) return new Set(nodes().keys());
     const { view } = state;
@@ -77,8 +83,7 @@ export async function tidy() {
 
 export function keepArranging() {
   follow(
-    () =>
-      state.checked.revision === problem().revision && !isNet() && positions().size < nodes().size ? positions() : null,
+    () => (isChecked() && !isNet() && positions().size < nodes().size ? positions() : null),
     async (placed) => {
       const fresh = await arranged([...nodes().keys()].filter((name) => !placed.has(name)));
       if (placed !== positions()) return;

@@ -14,6 +14,8 @@ export const isTabled = () => !["", "~", "null"].includes(tableName());
 
 export const tableName = () => asText(at(state.doc, ["evidence", "table"]) ?? at(state.doc, ["evidence"]));
 
+export const linkedFiles = () => [asText(state.doc?.get("model")), tableName()].filter(Boolean);
+
 export const study = derived(
   () => [state.doc, state.checked.model, state.checked.table],
   () => {
@@ -73,7 +75,7 @@ export const parameters = derived(
 /** @param {string[]} ignored */
 const apartFrom = (ignored) =>
   derived(
-    () => [state.linkedVersions, state.draftKey, state.path, ...[...without(asFields(state.doc), ignored)].flat()],
+    () => [state.linkedChanges, state.draftKey, state.path, ...[...without(asFields(state.doc), ignored)].flat()],
     () => ({ path: state.path, document: without(asFields(state.doc), ignored), revision: crypto.randomUUID() }),
   );
 
@@ -97,9 +99,11 @@ export function faultsWithin(path) {
   return faults().filter((fault) => isWithin(fault.path, outer));
 }
 
+export const isChecked = () => state.checked.revision === problem().revision;
+
 export const isSound = () =>
   !!state.doc &&
-  state.checked.revision === problem().revision &&
+  isChecked() &&
   state.checked.faults.every((fault) => isWithin(fault.path, "queries") && fault.path !== "queries");
 
 /** A name as an expression spells it. @param {string} name */

@@ -3,7 +3,7 @@
 import { edit } from "./edits.js";
 import { call } from "./server.js";
 import { notify, pick, state } from "./state.js";
-import { isTabled, MODEL_KEYS, problem, study } from "./study.js";
+import { isChecked, isTabled, MODEL_KEYS, study } from "./study.js";
 import { asList, put } from "./tree.js";
 
 /** The study with the observations and actions of all these, in order. @param {Fields} before @param {Fields[]} sources */
@@ -17,10 +17,10 @@ function holding(before, ...sources) {
 
 /** What holds the study's evidence now. A table's actions take effect before its own. @param {Fields} before */
 function sourcesOf(before) {
-  const { table, revision } = state.checked;
+  const { table } = state.checked;
   if (!isTabled()) return [before];
   if (!table) throw new Error("The study's own table cannot be read; correct that first.");
-  if (revision !== problem().revision) throw new Error("The last edit has not been checked yet; try again.");
+  if (!isChecked()) throw new Error("The last edit has not been checked yet; try again.");
   return [table, before];
 }
 

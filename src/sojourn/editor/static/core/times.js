@@ -12,7 +12,7 @@ const MAX_GRID_POINTS = 1000;
 const FORESIGHT = 1.5;
 
 /** The finite times in a time, a list or a grid. @param {Tree | undefined} times @returns {number[]} */
-export function timesIn(times) {
+function timesIn(times) {
   if (Array.isArray(times)) return times.flatMap(timesIn);
   if (!(times instanceof Map)) return [asNumber(times)].filter(Number.isFinite);
   const [from, to, points] = ["from", "to", "points"].map((key) => asNumber(times.get(key)));

@@ -10,36 +10,41 @@ import { div, hue, icon, memo } from "./parts.js";
 const isRough = ({ engine }, value, error) =>
   !["exact", "gspn"].includes(engine) || error > Math.max(1e-4 * value, 1e-12);
 
-/** @param {string[]} states @param {Answer | undefined} answer @param {number} time */
-function rows(states, answer, time) {
-  const moment = answer?.axes[1].labels.length === states.length ? answer.axes[0].labels.indexOf(time) : -1;
-  const listed = states.length > MAX_ROWS ? states.slice(0, MAX_ROWS - 1) : states;
-  /** @param {string} state @param {number} i */
-  const line = (state, i) => {
-    const [value, error] =
-      answer && moment >= 0 ? [answer.value, answer.error].map((all) => all[moment * states.length + i]) : [];
-    const known = value !== undefined;
-    return h(
-      "div",
-      {
-        class: `state ${hue(i)}`,
-        "data-state": state,
-        title: known ? `${state}: ${shown(value)} ± ${shown(error, 1)} (${answer?.engine})` : state,
-      },
-      h("span", null, state),
-      div("track", h("div", { class: "fill", style: { width: `${100 * (value ?? 0)}%` } })),
-      h("b", null, known ? (answer && isRough(answer, value, error) ? "≈" : "") + percent(value) : ""),
-    );
-  };
-  return [
-    listed.map(line),
-    listed.length < states.length && div("state more", `${states.length - listed.length} more states`),
-  ];
-}
+const Rows = memo(
+  /** `names` is JSON, so that equal lists compare equal. @param {{names: string, answer?: Answer, time: number}} properties */ ({
+    names,
+    answer,
+    time,
+  }) => {
+    const states = /** @type {string[]} */ (JSON.parse(names));
+    const moment = answer?.axes[1].labels.length === states.length ? answer.axes[0].labels.indexOf(time) : -1;
+    const listed = states.length > MAX_ROWS ? states.slice(0, MAX_ROWS - 1) : states;
+    /** @param {string} state @param {number} i */
+    const line = (state, i) => {
+      const [value, error] =
+        answer && moment >= 0 ? [answer.value, answer.error].map((all) => all[moment * states.length + i]) : [];
+      const known = value !== undefined;
+      return h(
+        "div",
+        {
+          class: `state ${hue(i)}`,
+          "data-state": state,
+          title: known ? `${state}: ${shown(value)} ± ${shown(error, 1)} (${answer?.engine})` : state,
+        },
+        h("span", null, state),
+        div("track", h("div", { class: "fill", style: { width: `${100 * (value ?? 0)}%` } })),
+        h("b", null, known ? (answer && isRough(answer, value, error) ? "≈" : "") + percent(value) : ""),
+      );
+    };
+    return [
+      listed.map(line),
+      listed.length < states.length && div("state more", `${states.length - listed.length} more states`),
+    ];
+  },
+);
 
 export const Card = memo(
-  /** `states` is JSON, so that equal lists compare equal.
-   * @param {{name: string, x: number, y: number, height: number, look: string, states: string, gate: string,
+  /** @param {{name: string, x: number, y: number, height: number, look: string, states: string, gate: string,
    *   answer?: Answer,
    *   failure?: string, time: number}} properties */
   ({ name, x, y, height, look, states, gate, answer, failure, time }) =>
@@ -65,7 +70,7 @@ export const Card = memo(
         h("span", { class: "grow" }, name),
         gate && h("small", null, gate),
       ),
-      rows(JSON.parse(states), answer, time),
+      h(Rows, { names: states, answer, time }),
       h("div", { class: "port", title: "Drag to another node to make this one its parent" }),
     ),
 );

@@ -9,6 +9,7 @@ import { now } from "../core/times.js";
 import { asText, encode } from "../core/tree.js";
 import { h } from "../vendor/preact.js";
 import { Arc, Card } from "./cards.js";
+import { memo } from "./parts.js";
 
 /** @typedef {{name: string, point: Point, connecting: boolean}} Drag */
 
@@ -27,7 +28,7 @@ const lookOf = (name) =>
 
 /** A few paths for thousands of nodes, which a browser draws far sooner than an element for each. */
 const sketch = derived(
-  () => [positions(), carded(), state.checked.parents, state.checked.states, faults().length && faults(), state.search],
+  () => [positions(), carded(), state.checked.parents, faults().length && faults(), state.search],
   () => {
     const rest = new Map([...positions()].filter(([name]) => !carded().has(name)));
     const lines = [...state.checked.parents].flatMap(([child, parents]) =>
@@ -68,39 +69,47 @@ function card(name, [x, y]) {
   });
 }
 
+/** @param {string} name @param {Drag | null} drag */
+const placeOf = (name, drag) => (drag?.name === name && !drag.connecting ? drag.point : positions().get(name));
+
+const Arcs = memo(
+  /** @param {{arcs: ReturnType<typeof bentArcs>, picked: Picked | null, drag: Drag | null}} properties */
+  ({ arcs, picked, drag }) => {
+    /** @param {string} name @param {Point} end @param {number} h2 */
+    const between = (name, [x2, y2], h2) => {
+      const [x1, y1] = placeOf(name, drag) ?? [x2, y2];
+      return { x1, y1, h1: sizeOf(name)[1], x2, y2, h2 };
+    };
+    /** @param {(typeof arcs)[0]} arc */
+    const drawn = ({ parent, child, places, bend }) => {
+      const end = placeOf(child, drag);
+      if (!end || !positions().has(parent)) return null;
+      const lit =
+        picked?.kind === "arc"
+          ? picked.parent === parent && picked.child === child
+          : [parent, child].includes(pickedNode());
+      const look = `${lit ? "lit" : ""} ${places.every(([key]) => key === "initial") ? "initial" : ""}`;
+      return h(Arc, {
+        key: `${parent}\0${child}`,
+        ...between(parent, end, sizeOf(child)[1]),
+        bend,
+        look,
+        parent,
+        child,
+      });
+    };
+    return [
+      arcs.map(drawn),
+      drag?.connecting && h(Arc, { ...between(drag.name, drag.point, 0), bend: 0, look: "lit drawn" }),
+    ];
+  },
+);
+
 /** @param {Drag | null} drag */
-export function drawing(drag) {
-  const { picked } = state;
-  /** @param {string} name */
-  const placeOf = (name) => (drag?.name === name && !drag.connecting ? drag.point : positions().get(name));
-  /** @param {string} name @param {Point} end @param {number} h2 */
-  const between = (name, [x2, y2], h2) => {
-    const [x1, y1] = placeOf(name) ?? [x2, y2];
-    return { x1, y1, h1: sizeOf(name)[1], x2, y2, h2 };
-  };
-  const arcs = bentArcs().map(({ parent, child, places, bend }) => {
-    const end = placeOf(child);
-    if (!end || !placeOf(parent)) return null;
-    const lit =
-      picked?.kind === "arc"
-        ? picked.parent === parent && picked.child === child
-        : [parent, child].includes(pickedNode());
-    const look = `${lit ? "lit" : ""} ${places.every(([key]) => key === "initial") ? "initial" : ""}`;
-    return h(Arc, {
-      key: encode([parent, child]),
-      ...between(parent, end, sizeOf(child)[1]),
-      bend,
-      look,
-      parent,
-      child,
-    });
-  });
-  const drawn = drag?.connecting && h(Arc, { ...between(drag.name, drag.point, 0), bend: 0, look: "lit drawn" });
-  return [
-    h("svg", { class: "arcs" }, sketch(), arcs, drawn),
-    [...carded()].flatMap((name) => {
-      const point = placeOf(name);
-      return point ? card(name, point) : [];
-    }),
-  ];
-}
+export const drawing = (drag) => [
+  h("svg", { class: "arcs" }, sketch(), h(Arcs, { arcs: bentArcs(), picked: state.picked, drag })),
+  [...carded()].flatMap((name) => {
+    const point = placeOf(name, drag);
+    return point ? card(name, point) : [];
+  }),
+];

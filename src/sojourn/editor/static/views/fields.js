@@ -12,10 +12,10 @@ import { adder, check, div, focusOn, hue, menu, plainly, remover, row, typed } f
 const MAX_SUGGESTIONS = 60;
 
 /** @param {Path} path */
-export const isInvalid = (path) => faultsWithin(path).length > 0;
+const isInvalid = (path) => faultsWithin(path).length > 0;
 
 /** @param {Fault} fault */
-export function faultNote({ message }) {
+function faultNote({ message }) {
   const name = /: unknown parameter '([\p{L}\p{N}_]+)'/u.exec(message)?.[1];
   const define = () => {
     set(["parameters", name ?? ""], "");
@@ -127,7 +127,7 @@ export function stateDetails(path, node, what = "Probability") {
 }
 
 /** @param {Path} path @param {string[]} names */
-export function ticked(path, names) {
+function ticked(path, names) {
   const chosen = asList(get(...path)).map(asText);
   /** @param {string} name */
   const toggle = (name) =>

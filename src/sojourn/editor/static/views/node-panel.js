@@ -7,12 +7,12 @@ import {
   GATE_KEYS,
   gateOf,
   get,
+  isChecked,
   isImmediate,
   isLinked,
   nodes,
   parameters,
   parentsOf,
-  problem,
   statesOf,
 } from "../core/study.js";
 import { asText, encode, fields } from "../core/tree.js";
@@ -20,6 +20,7 @@ import { h } from "../vendor/preact.js";
 import { Name, notes, others, stateDetails, states, text } from "./fields.js";
 import { gateForm, logic } from "./gates.js";
 import { RuleGrid } from "./grid.js";
+import { long } from "./long.js";
 import { parameterRow } from "./parameters.js";
 import { adder, button, div, focusOn, hint, hue, menu, plainly, remover, row, section, switcher } from "./parts.js";
 import { rateRules, tableRules } from "./rules.js";
@@ -31,7 +32,7 @@ export function modelFields(...children) {
     `The model is in ${asText(get("model"))}, which the editor does not change.`,
     button("Copy it into this study", adoptModel, {
       class: "link",
-      disabled: !state.checked.model || state.checked.revision !== problem().revision,
+      disabled: !state.checked.model || !isChecked(),
     }),
   );
   return [isLinked() && note, h("fieldset", { disabled: isLinked() }, ...children)];
@@ -62,7 +63,8 @@ function stateList(node) {
 /** @param {string} node */
 function parentList(node) {
   const parents = parentsOf(node);
-  const rest = [...nodes().keys()].filter((name) => name !== node && !parents.includes(name));
+  const taken = new Set([node, ...parents]);
+  const rest = [...nodes().keys()].filter((name) => !taken.has(name));
   const chip = (/** @type {string} */ name) =>
     div(
       "chip tag",
@@ -75,7 +77,7 @@ function parentList(node) {
       "quiet",
       menu("Add a parent", [["", "Add a parent…"], ...plainly(rest)], "", (name) => connect(name, node)),
     );
-  return section("Parents", add, div("row wrap", parents.map(chip)), notes(["nodes", node, "parents"]));
+  return section("Parents", add, div("row wrap", long(parents, chip, 8)), notes(["nodes", node, "parents"]));
 }
 
 /** @param {string} node */
