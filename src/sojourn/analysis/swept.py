@@ -1,8 +1,7 @@
 """The answers of a sweep, and their summaries."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,15 +75,6 @@ class Sweep:
         """Those of the `summary`."""
         grid = [Axis("parameter", name, values.tolist()) for name, values in self.grid.items()]
         return [*grid, *self._answers[self._named(query)].axes]
-
-    def rows(
-        self, query: str | None = None, percentiles: Sequence[float] = PERCENTILES
-    ) -> Iterator[tuple[tuple[Any, ...], dict[str, float]]]:
-        """The labels and the summary of each number."""
-        summary = self.summary(query, percentiles)
-        numbers = zip(*(np.ravel(column).tolist() for column in summary.values()), strict=True)
-        for labels, row in zip(product(*(axis.labels for axis in self.axes(query))), numbers, strict=True):
-            yield labels, dict(zip(summary, row, strict=True))
 
     def to_json(self, percentiles: Sequence[float] = PERCENTILES) -> dict[str, Any]:
         """As ``sojourn sweep --json`` gives it: each summary as nested lists along the axes that it names."""

@@ -1,7 +1,9 @@
 """sojourn sweep."""
 
 import json
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -81,16 +83,15 @@ def _split(variation: str) -> tuple[str, str]:
 
 
 def _csv(found: sojourn.Sweep, percentiles: list[float]) -> str:
-    count, places = len(found.grid), ("time", "quantile", "state")
-    rows = (
-        [
-            name,
-            *labels[:count],
-            *(cells(axes[count:], labels[count:]).get(key, "") for key in places),
-            *summary.values(),
-        ]
-        for name in found.values
-        for axes in [found.axes(name)]
-        for labels, summary in found.rows(name, percentiles)
-    )
-    return csv_table(["query", *found.grid, *places, *found.summary(next(iter(found.values)), percentiles)], rows)
+    kinds, summaries = ("time", "quantile", "state"), {name: found.summary(name, percentiles) for name in found.values}
+
+    def rows(name: str) -> Iterator[list[Any]]:
+        axes = found.axes(name)[len(found.grid) :]
+        within = (cells(axes, labels) for labels in product(*(axis.labels for axis in axes)))
+        places = [[place.get(kind, "") for kind in kinds] for place in within]
+        points = product(*(values.tolist() for values in found.grid.values()), places)
+        numbers = zip(*(column.ravel().tolist() for column in summaries[name].values()), strict=True)
+        return ([name, *point, *place, *row] for (*point, place), row in zip(points, numbers, strict=True))
+
+    header = ["query", *found.grid, *kinds, *next(iter(summaries.values()))]
+    return csv_table(header, chain.from_iterable(map(rows, summaries)))
