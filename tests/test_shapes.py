@@ -12,6 +12,7 @@ from small_models import stages, unit
 
 import sojourn
 from sojourn import Evidence, Network, case, delayed, immediate, rate
+from sojourn.engines.auto import AutoEngine
 from sojourn.engines.exact.explorer import Explorer
 from sojourn.markov.numbers import Wide
 
@@ -136,3 +137,12 @@ def test_a_grid_meets_the_times_as_they_are_typed(exponent):
     grid = {"from": 0, "to": f"1000e{exponent}", "points": 1001}
     answer = Network({"A": unit()}).given().probability("A == up", at=grid)
     assert answer.axes[0].labels == [float(f"{i}e{exponent}") for i in range(1001)]
+
+
+def test_a_query_too_large_does_not_spoil_those_that_can_be_split(monkeypatch):
+    monkeypatch.setattr(AutoEngine, "_able", lambda *_: [])
+    nodes = {f"U{i}": unit(1, 3) for i in range(60)}
+    belief = Network(nodes | {"Alarm": {"noisy_or": dict.fromkeys(nodes, 0.1)}}).given()
+    with pytest.raises(sojourn.ComputationError, match="joint states"):
+        belief.transitions("Alarm", during=(0, 1))
+    assert_honest(belief.probability("Alarm == up", at=math.inf), 0.975**60, reference_error=1e-14)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sojourn.engines.exact.engine import ExactEngine
+from sojourn.engines.exact.pieces import summands
 from sojourn.engines.exact.plan import plan
 from sojourn.engines.exact.structure import Nodes
 from sojourn.engines.protocol import Options, Problem, Reply
@@ -30,7 +31,7 @@ class AutoEngine:
         self.exact = ExactEngine(problem, options)
         self._expected: Sequence[Query] = ()
         self._seen: dict[Nodes, int] = {}
-        self._too_large: dict[Nodes, str] = {}
+        self._too_large: dict[tuple[Nodes, bool], str] = {}
         self._collapsed = False
 
     def expect(self, queries: Sequence[Query]) -> None:
@@ -47,7 +48,7 @@ class AutoEngine:
                 if self.options.representation != "auto":
                     raise
                 obstacle = str(error)
-                self._give_up(self._nodes(query), obstacle)
+                self._give_up(query, obstacle)
         failures = []
         for sampler in self._able(query):
             try:
@@ -57,14 +58,14 @@ class AutoEngine:
             else:
                 self._collapsed |= bool(failures) and sampler.name == "gibbs"
                 return reply
-        if not failures and self._nodes(query) not in self._too_large:
+        if not failures and self._basis(query) not in self._too_large:
             return self.exact.answer(query)
         raise (ComputationError if failures else TooLarge)("\n".join([obstacle, *failures]))
 
-    def _give_up(self, nodes: Nodes, obstacle: str) -> None:
-        """The queries that rest on the same nodes will be sampled too, and can share their paths."""
-        self._too_large[nodes] = obstacle
-        alike = [query for query in self._expected if self._nodes(query) == nodes]
+    def _give_up(self, query: Query, obstacle: str) -> None:
+        """The queries with the same basis will be sampled too, and can share their paths."""
+        self._too_large[basis := self._basis(query)] = obstacle
+        alike = [other for other in self._expected if self._nodes(other) == basis[0] and self._basis(other) == basis]
         for sampler in self._samplers:
             sampler.expect(alike)
 
@@ -79,10 +80,10 @@ class AutoEngine:
         """Why not to try the exact engine, if that is known in advance."""
         if self._is_small:
             return ""
-        nodes = self._nodes(query)
-        if nodes in self._too_large or self.exact.structure.size(nodes) <= SURELY_QUICK:
-            return self._too_large.get(nodes, "")
-        return self._too_slow(plan(self.exact, query))
+        if self._too_large and (known := self._too_large.get(self._basis(query))):
+            return known
+        is_quick = self.exact.structure.size(self._nodes(query)) <= SURELY_QUICK
+        return "" if is_quick else self._too_slow(plan(self.exact, query))
 
     def _too_slow(self, planned: Plan) -> str:
         limit = PATIENCE if self.options.time_limit == math.inf else self.options.time_limit
@@ -91,6 +92,11 @@ class AutoEngine:
     @cached_property
     def _is_small(self) -> bool:
         return self.options.representation != "auto" or self.exact.structure.size(self.exact.whole) <= SURELY_QUICK
+
+    def _basis(self, query: Query) -> tuple[Nodes, bool]:
+        """Its nodes, and whether they are solved apart, which may work where solving them together does not."""
+        nodes = self._nodes(query)
+        return nodes, bool(self.exact.split(query.measure, nodes) or summands(self.exact, query.measure))
 
     def _nodes(self, query: Query) -> Nodes:
         names, structure = query.measure.nodes, self.exact.structure
