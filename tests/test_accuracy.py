@@ -154,7 +154,11 @@ def test_jeffreys_rule_near_the_boundary(more):
 
 
 def test_jeffreys_rule_on_the_boundary():
-    assert_honest(wearing_out(0.25, 0.25).probability("A == down", at=1.5), 0.25)
+    evidence = Evidence()
+    for time, share in enumerate([0.25, 0.25, 0.3, 0.3, 0.3], 1):
+        evidence = evidence.at(time / 10, A={"up": 1 - share, "down": share})
+    answer = repairable(0.5, 0).given(evidence).probability("A == down", at=[0.15, 0.25, 0.45])
+    assert_honest(answer, [0.25, 0.25 + 0.05 * math.expm1(-0.025) / math.expm1(-0.05), 0.3])
 
 
 @pytest.mark.parametrize("less", [0.2, 1e-3, 1e-7])

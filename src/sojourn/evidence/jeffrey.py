@@ -87,6 +87,7 @@ class _Fitter:
         self.bounds = np.cumsum([len(event.alternatives.weights) for event in events])
         self.weights = np.zeros(self.bounds[-1])
         self.radius = 4.0
+        self.flat = FLAT
 
     def solve(self) -> Fit:
         if self.target.size > FEW_WEIGHTS and len(self.targets) > 1 and (result := self.extrapolated()):
@@ -103,6 +104,7 @@ class _Fitter:
                     return self.result(4 * (miss + noise) + (0.0 if step is None else self.remaining()))
                 # The weights were still on their way to infinity: the probabilities leave no room for some paths.
                 self.weights[: step.size] += VANISHING * step / abs(step).max()
+                self.flat = self.sweep_noise()  # Or Newton's method would chase the rounding of such large weights.
                 previous, step = np.inf, None
                 continue
             if miss > GOOD_PROGRESS * previous or step is not None:
@@ -186,7 +188,7 @@ class _Fitter:
         scale = np.sqrt(np.maximum(self.target, marginals))
         curvature, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
         slope = axes.T @ ((self.target - marginals) / scale)
-        slope[(curvature < FLAT) & (abs(slope) < FLAT)] = 0.0
+        slope[(curvature < self.flat) & (abs(slope) < self.flat)] = 0.0
         return axes @ (slope / np.maximum(curvature, FLAT)) / scale, marginals, log_total
 
     def remaining(self) -> float:
