@@ -198,8 +198,7 @@ def test_both_commands_take_other_values(command):
     assert swept["results"]["down"]["value"] == pytest.approx([0.8, 0.4])
 
 
-@pytest.mark.parametrize("flag", ["--most", "--top"])
-def test_a_ranking_can_be_cut_short(command, flag):
-    shown = command("sensitivity", "-q", "life", flag, "1").stdout
+def test_a_ranking_can_be_cut_short(command):
+    shown = command("sensitivity", "-q", "life", "--most", "1").stdout
     assert "failure" in shown
     assert "repair" not in shown

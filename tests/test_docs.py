@@ -3,6 +3,7 @@
 import doctest
 import json
 import re
+import runpy
 import shlex
 from contextlib import nullcontext
 from pathlib import Path
@@ -104,6 +105,12 @@ def test_a_pages_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         assert not anchor or anchor in anchors(target), anchor
+
+
+def test_the_reference_is_current_and_says_something_of_everything():
+    page = runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]()
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == page, "run: python docs/reference.py"
+    assert [line for line in page.splitlines() if line.endswith("|  |")] == []
 
 
 def test_the_published_schema_is_the_commands():

@@ -77,10 +77,12 @@ class Network:
 
     @property
     def name(self) -> str:
+        """The model's title, or nothing."""
         return self._source.document.get("name", "")
 
     @property
     def time_unit(self) -> str:
+        """What times are in and rates are per, or nothing."""
         return self._source.document.get("time_unit", "")
 
     @property
@@ -95,6 +97,7 @@ class Network:
 
     @property
     def parameters(self) -> Mapping[str, float]:
+        """Each parameter's value."""
         return MappingProxyType(self._source.definition.parameters)
 
     def with_parameters(self, values: Mapping[str, float] | None = None, /, **more: float) -> Self:

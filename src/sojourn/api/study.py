@@ -25,6 +25,7 @@ class Study:
     Attributes
     ----------
     network : Network
+        The model.
     evidence : Evidence
         The observations and the actions.
     """

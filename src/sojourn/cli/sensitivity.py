@@ -20,7 +20,7 @@ MAX_BARS = 20
 @click.option("-q", "--query", multiple=True, metavar="NAME", help="Only this query. May be repeated.")
 @click.option("-p", "--parameter", multiple=True, metavar="NAME", help="Only this parameter. May be repeated.")
 @click.option("--entries", is_flag=True, help="Rank every single rate and table entry, and not the parameters.")
-@click.option("--most", "--top", type=click.IntRange(1), metavar="N", help="Show and draw only the N most influential.")
+@click.option("--most", type=click.IntRange(1), metavar="N", help="Show and draw only the N most influential.")
 @click.option(
     "--change",
     type=click.FloatRange(0, 100, min_open=True),

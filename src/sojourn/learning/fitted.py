@@ -27,6 +27,7 @@ class Fit:
     log_likelihood : float
         At the fitted values, without any prior.
     covariance : DataFrame
+        Of the estimates.
     level : float
         Of the intervals.
     notes : list of str

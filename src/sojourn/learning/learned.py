@@ -32,13 +32,13 @@ class Learned:
     Attributes
     ----------
     parents : dict
-    arcs : list of (parent, child)
+        Those of each node.
+    arcs : list
+        Pairs of a parent and a child.
     intensities : dict
         For each node that changes, its rates by the parents' joint state (last parent fastest), source and target.
     rates : DataFrame
         Each rate with its jumps, time at risk, standard error and interval.
-    network : Network
-    notes : list of str
     """
 
     def __init__(
