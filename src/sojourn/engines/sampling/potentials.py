@@ -36,7 +36,7 @@ def by_potentials(steering: Steering, goal: Measure, mean: Found) -> Slopes:
     count = len(setting.varied)
 
     def estimator(tally: Tally) -> tuple[Array, Array]:
-        value, error = covariances((1, 1, count), tally)
+        value, error = covariances((1, 1, count), tally, np.arange(1))
         tail, noise = tally.pooled(tally.means[:, -count:])
         allowed = np.maximum((AGREEMENT + np.log10(count)) * noise, 0.03 * np.maximum(abs(value), 0.1 * mean.size))
         if (abs(tail) > allowed).any():

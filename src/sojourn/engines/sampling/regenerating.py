@@ -30,6 +30,8 @@ SURVEY_CYCLES, SURVEY_JUMPS = 1000, 100
 ROUNDS, ROUND_WORK = 6, 4e6
 FEWEST_EFFECTIVE = 400
 FAIR_TRY = 2e7
+LEAST_WORK = 5e5
+"""It costs less than setting out does, and shows the ways of failing that few cycles take."""
 
 
 class Reckoning(NamedTuple):
@@ -129,7 +131,7 @@ class Renewals:
             load_cycling(leaning.course)
         if leaning.course.plan.horizon == math.inf or home.origin > 0:
             self.longest = self._surveyed(leaning.applied())
-        each = self._taught(leaning)
+        trial = self._taught(leaning)
         course = leaning.applied()
         first = replace(course, plan=course.plan._replace(from_home=False))
         self.classes = Cycles(setting, first, budget), Cycles(setting, course, budget)
@@ -140,7 +142,7 @@ class Renewals:
         )
         if not self.starts_at_home:
             self.classes[FIRST].extend(max(31, len(starts) * (home.origin == 0)))
-        self.classes[LATER].extend(max(16, 4 * each / REPLICATES))
+        self.classes[LATER].extend(max(16, 4 * trial.each * max(1.0, LEAST_WORK / trial.work) / REPLICATES))
 
     def _surveyed(self, course: Course) -> float:
         """The longest of some cycles that lean blindly and far, past any gain: they find the traps and slow states."""
@@ -152,8 +154,8 @@ class Renewals:
             survey.extend(3 * survey.each)
         return survey.longest if survey.each >= SURVEY_CYCLES else math.inf
 
-    def _taught(self, leaning: Leaning) -> int:
-        """Rounds of learning, until one helps little. Returns the cycles in each replicate of the last."""
+    def _taught(self, leaning: Leaning) -> Cycles:
+        """Rounds of learning, until one helps little. Returns the last."""
         best, each = 0.0, 32.0
         for _ in range(ROUNDS):
             trial = Cycles(self.setting, leaning.applied(learning=True), self.budget, replicates=4)
@@ -166,7 +168,7 @@ class Renewals:
             if effective / trial.work < 1.2 * best or effective > trial.work / 100:
                 break
             best, each = effective / trial.work, trial.each / 4
-        return trial.each
+        return trial
 
     @property
     def work(self) -> float:
@@ -183,6 +185,8 @@ class Renewals:
         value, influence, grid_error = reckoning.solve(np.array([each.sum(axis=0) for each in marks]))
         parts = [np.einsum("rka,ka->r", *pair) for pair in zip(marks, influence, strict=True)]
         variances, value = REPLICATES * np.var(parts, axis=1, ddof=1), reckoning.base + value
+        # A spread that rests on a few cycles is itself uncertain, by about what one more of the largest would add.
+        variances += np.max(abs(parts - np.mean(parts, axis=1, keepdims=True)), axis=1) ** 2
         notes = {"cycles": REPLICATES * self.classes[LATER].each, "effective_samples": float(self._effective[LATER])}
         return Found.of(
             np.array([[value], [math.sqrt(variances.sum() + grid_error**2)], [abs(value)]]), notes

@@ -49,20 +49,20 @@ def products(values: Array, scores: Array) -> Array:
     return np.concatenate([part.reshape(len(values), -1) for part in parts], axis=1)
 
 
-def covariances(shape: tuple[int, int, int], tally: Tally) -> tuple[Array, Array]:
-    """By column and parameter, with standard errors. `shape` counts the points, the states and the parameters."""
+def covariances(shape: tuple[int, int, int], tally: Tally, columns: Array) -> tuple[Array, Array]:
+    """For these columns, by parameter, with standard errors. `shape` counts points, states and parameters."""
     points, states, count = shape
     cuts = np.cumsum([points * states, points * count, points * states * count])
 
-    def parts(columns: Array) -> list[Array]:
+    def parts(numbers: Array) -> list[Array]:
         shapes = (points, states, 1), (points, 1, count), shape
-        return [part.reshape(-1, *each) for part, each in zip(np.split(columns, cuts, axis=-1), shapes, strict=False)]
+        return [part.reshape(-1, *each) for part, each in zip(np.split(numbers, cuts, axis=-1), shapes, strict=False)]
 
     (values, scores, both), (value, score, _) = parts(tally.means), parts(tally.mean)
     slope, error = tally.pooled(both - value * scores - score * values + value * score)
     # What no path has shown may still be worth about one path.
     leeway = parts(np.maximum(tally.leeway, tally.sizes / tally.effective))[0][0]
-    return slope.reshape(-1, count), np.hypot(error, leeway).reshape(-1, count)
+    return slope.reshape(-1, count)[columns], np.hypot(error, leeway).reshape(-1, count)[columns]
 
 
 def by_paths(steering: Steering, measure: Measure, found: Found, wanted: Array) -> Slopes:
@@ -72,7 +72,7 @@ def by_paths(steering: Steering, measure: Measure, found: Found, wanted: Array) 
         return refined(_scoring(steering), lambda tally: tally.pooled(tally.means[:, None]), np.ones(1))
     shape = measure.points.size, wanted.size // measure.points.size, len(setting.varied)
     sizes, result, shortfall = found.size, np.zeros((2, wanted.size, shape[2])), 0.0
-    if isinstance(measure, Probability | Distribution):
+    if is_chance := isinstance(measure, Probability | Distribution):
         sizes = np.minimum(sizes, np.maximum(1 - found.value, found.error))
     sampler, rare = None, wanted
     if not is_rate_of_jumps(measure):
@@ -80,8 +80,8 @@ def by_paths(steering: Steering, measure: Measure, found: Found, wanted: Array) 
         for time in [math.inf] if isinstance(measure, MeanWait) else measure.points.tolist():
             assembler.read_scores(max(time, setting.script.horizon))
         sampler = steering.particles(assembler, partial(Job, digest=partial(_digest, shape)))
-        rare = wanted & (sizes**2 <= RARE * np.minimum(sampler.tally.squares[: sizes.size], _square(measure, sizes)))
-        rare |= wanted & (sampler.tally.sizes[: sizes.size] == 0)
+        squares = sampler.tally.squares[: sizes.size]
+        rare = wanted & (sizes <= RARE if is_chance else (sizes**2 <= RARE * squares) | (squares == 0))
     left = wanted.copy()
     for column in np.flatnonzero(rare).tolist():
         goal, sign = single(setting.model, measure, column), 1
@@ -93,18 +93,9 @@ def by_paths(steering: Steering, measure: Measure, found: Found, wanted: Array) 
     if left.any():
         if not sampler:
             raise ComputationError(NO_TIME if steering.budget.is_spent else NO_EARNINGS)
-        plain = refined(sampler, lambda tally: _rows(covariances(shape, tally), left), sizes[left])
+        plain = refined(sampler, lambda tally: covariances(shape, tally, left), sizes[left])
         result[:, left], shortfall = plain[:2], max(shortfall, plain.shortfall)
     return Slopes(result[0], result[1], shortfall)
-
-
-def _square(measure: Measure, sizes: Array) -> Array:
-    """The mean square of an indicator is its mean, which also serves where its complement is meant."""
-    return sizes if isinstance(measure, Probability | Distribution) else np.full(sizes.size, np.inf)
-
-
-def _rows(parts: tuple[Array, Array], chosen: Array) -> tuple[Array, Array]:
-    return parts[0][chosen], parts[1][chosen]
 
 
 def _digest(shape: tuple[int, int, int], out: Array) -> Array:
