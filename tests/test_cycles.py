@@ -59,6 +59,15 @@ def test_a_rare_and_lasting_storm_is_not_missed():
     assert_agrees(by_cycles(network, query, tolerance=0.1), truth, 0.13 * truth.value)
 
 
+def test_a_rare_outage_is_not_hidden_by_everyday_costs():
+    terms = [{"node": "X1", "to": "up", "amount": 1}, {"when": "X2 == down", "rate": 1}, {"when": FAILED, "rate": 1e8}]
+    network = Network(PLANT.to_dict()["nodes"], parameters=PLANT.parameters, rewards={"cost": terms})
+    query = {"reward": "cost", "at": "inf", "sensitivity": "mends"}
+    found, truth = by_cycles(network, query), network.given().ask(query)
+    assert_agrees(found, truth, 0.06 * truth.value)
+    assert_agrees(found.derivative("mends"), truth.gradient["mends"], -0.07 * truth.gradient["mends"])
+
+
 def test_a_part_that_is_never_renewed_ages_by_its_law():
     nodes = {"W": {"states": ["new", "old"], "rates": [move("new", "old", 1e-4)]}, "U": part(1, 1)}
     answer = by_cycles(Network(nodes), {"probability": "W == old and U == up", "at": [2500, 2530]})

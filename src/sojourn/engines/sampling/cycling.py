@@ -143,6 +143,13 @@ def _leave(plan: Cycling, ledger: Ledger, kind: int, age: float, mass: float) ->
     return mass * ((1 - share) * ledger.influence[kind, at] + share * ledger.influence[kind, at + 1])
 
 
+@called
+def _credit(plan: Cycling, ledger: Ledger, now: Array, path: Any, influence: float, walked: float) -> None:
+    for k in range(ledger.slopes.size):
+        ledger.slopes[k] += influence * (now[plan.scores + k].total + now[plan.scores + k].value * walked)
+    path.work += ledger.slopes.size / 32
+
+
 @inlined
 def _walk(
     m: Machine,
@@ -163,7 +170,7 @@ def _walk(
     # How much likelier the path is for being drawn this way: by leaning still, and by having given up.
     odds, given_up = KEEPING_ON, 1 - KEEPING_ON
     age = level = gain = influence = weight = 0.0
-    away, jumps, start = listed, 0, math.exp(path.log_weight)
+    away, jumps, start, last_leaning = listed, 0, math.exp(path.log_weight), plan.most_leaning
     while True:
         _refresh(m, leaning, s, now, path, trees)
         new, amount, total = 0.0, 0.0, trees[0, 0]
@@ -179,8 +186,10 @@ def _walk(
             influence += _leave(plan, ledger, LEVELS, age, weight * (new - level))
         if amount != 0:
             influence += _leave(plan, ledger, AMOUNTS, age, weight * amount)
-        level, gain = new, gain + abs(amount)
-        may_lean &= level == 0 and amount == 0 and jumps < plan.most_leaning and odds < 1e250
+        level, gain = new, gain + weight * abs(amount)
+        if level != 0 or amount != 0:
+            last_leaning = min(last_leaning, jumps + plan.further)
+        may_lean &= jumps < last_leaning and odds < 1e250
         arrived = plan.passage and amount != 0
         if arrived or (away == 0 and (jumps > 0 or not plan.from_home)):
             ledger.longest[0] = max(ledger.longest[0], age)
@@ -192,12 +201,17 @@ def _walk(
             path.fault = layout.UNDEFINED if math.isnan(total) else layout.ASTRAY
             return listed
         path.walked += wait
-        gain += abs(level) * wait
+        gain += weight * abs(level) * wait
         if wait == plan.horizon - age:
             ledger.longest[0] = age = math.inf
             influence += _leave(plan, ledger, LEVELS, age, -weight * level)
             break
         age, jumps = age + wait, jumps + 1
+        if may_lean and gain:  # The weight is about to change, so what was gained under it is closed.
+            # That a jump comes now, whichever it is, has the score of the total rate.
+            influence += _leave(plan, ledger, LEVELS, age, -weight * level)
+            _credit(plan, ledger, now, path, influence, path.walked - 1 / total)
+            influence = level = 0.0
 
         urge = URGE / (1 + calm) if may_lean else 0.0
         if leans and uniform(s.random) < urge:
@@ -236,14 +250,11 @@ def _walk(
             listed, here.due = listed + 1 - here.due, 1
         close(s, now, path, 0)
 
-    influence += _leave(plan, ledger, ENDS, age, weight)
-    gain *= weight
+    _credit(plan, ledger, now, path, influence + _leave(plan, ledger, ENDS, age, weight), path.walked)
     for k, term in enumerate((gain, gain * gain, weight, weight * weight)):
         ledger.sums[k] += term
     for k in range(lessons):
         ledger.lessons[0, trail[k].made] += gain * trail[k].share
         ledger.lessons[1, trail[k].offered] += gain * trail[k].share
-    for k in range(ledger.slopes.size):
-        ledger.slopes[k] += influence * (now[plan.scores + k].total + now[plan.scores + k].value * path.walked)
-    path.work += 2 * jumps + 1 + ledger.slopes.size / 32
+    path.work += 2 * jumps + 1
     return listed

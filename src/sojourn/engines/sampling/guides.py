@@ -202,9 +202,9 @@ def _widened(values: Array, belief: Array, mean: float) -> Array:
     It is at least 1, so that what only later evidence rules out stays in. Likely states are then scaled back, or the
     looks would add up without end. Rare ones are not: a fault that only much later evidence reveals must be kept.
     """
-    values, order = values * mean / max(belief @ values, TINY), np.argsort(belief)
+    values, order = values * mean / max(float(belief @ values), TINY), np.argsort(belief)
     likely = order[np.cumsum(belief[order]) > RARE_SHARE]
-    values[likely] /= np.maximum(1.0, np.average(values[likely], weights=belief[likely]))
+    values[likely] /= max(1.0, float(np.average(values[likely], weights=belief[likely])))
     return np.maximum(values, 1.0)
 
 

@@ -19,6 +19,7 @@ from sojourn.model.expressions import Array
 from sojourn.queries.questions import FirstPassage, Measure
 
 SCOUTS, SCOUT_JUMPS, LAST_LOOKS = 32, 100, 8
+FURTHER_JUMPS = 30
 FEWEST_VISITS = 4
 """Of the scouts' last looks, for a state to serve as home."""
 
@@ -79,7 +80,12 @@ class Home:
         if some_path.paths["log_weight"][0] == -math.inf or (passage and level) or not table[at_home].any():
             raise Astray
         ages, horizon = renewal.ages_in(2.0**-10 / paces(setting)[1]), renewal.OVERSHOOT * longest
-        plan = Cycling(self.states, cells, float(level), passage, horizon, ages, True, math.inf, assembler.scores[0])
+        further = (
+            FURTHER_JUMPS if cells.size > 1 or any(np.unique(circuit.rows[cell]).size > 2 for cell in cells) else 0
+        )
+        plan = Cycling(
+            self.states, cells, float(level), passage, horizon, ages, True, math.inf, further, assembler.scores[0]
+        )
         return Leaning(circuit, Course(program, plan, table, some_path, len(setting.varied)), at_home)
 
 

@@ -131,6 +131,8 @@ class Cycling(NamedTuple):
     """Otherwise each path makes one cycle, from where it is."""
     most_leaning: float
     """Jumps."""
+    further: int
+    """The jumps for which a cycle still leans after its first gain, since a rarer gain may be far greater."""
     scores: int
     """The first cell that holds one."""
 
