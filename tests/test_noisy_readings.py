@@ -86,3 +86,46 @@ def test_weights_stored_without_what_was_shown_stay_fixed():
 def test_a_reading_has_no_posterior_probabilities():
     with pytest.raises(sojourn.InputError, match="under 'likelihood'"):
         sojourn.read_evidence(NETWORK, TABLE.assign(Test="{well: 0.2, ill: 0.8}"), noisy="Test")
+
+
+STAGES = sojourn.Network(
+    {
+        "H": sojourn.delayed(["well", "ill", "dead"], sojourn.rate("well", "ill", 0.3), sojourn.rate("ill", "dead", 2)),
+        "Test": sojourn.immediate(
+            ["fine", "odd", "grave", "gone"],
+            sojourn.case({"fine": 0.9, "odd": 0.1}, when="H == well"),
+            sojourn.case({"odd": 0.6, "grave": 0.4}, when="H == ill"),
+            sojourn.case("gone"),
+        ),
+    }
+)
+
+
+def after_readings(columns, **layout):
+    table = pd.DataFrame({"time": [0, 1]} | columns)
+    return STAGES.given(sojourn.read_evidence(STAGES, table, visits=True, noisy="Test", **layout))
+
+
+def test_a_doubtful_first_reading_does_not_pin_the_start():
+    with pytest.raises(sojourn.InputError, match="Give H an 'initial' distribution"):
+        after_readings({"Test": ["odd", None]}, start="seen")
+    for columns in {"Test": ["grave", None]}, {"Test": ["odd", None], "H": ["ill", None]}:
+        alive = after_readings(columns, start="seen").probability("H == ill", at=1)
+        assert alive.value == pytest.approx(math.exp(-2))
+
+
+@pytest.mark.parametrize("entry", [{"H": "dead"}, {"Test": "gone"}])
+def test_either_node_names_an_exact_entry(entry):
+    density = 0.9 * 2 * 0.3 * (math.exp(-0.3) - math.exp(-2)) / 1.7
+    belief = after_readings({"Test": ["fine", "gone"]}, exact_entry=entry)
+    assert belief.log_likelihood().value == pytest.approx(math.log(density))
+
+
+def test_an_exact_entry_that_no_column_shows_is_refused():
+    with pytest.raises(sojourn.InputError, match="no column shows it"):
+        sojourn.read_evidence(NETWORK, TABLE, visits=True, noisy="Test", exact_entry={"H": "ill"})
+
+
+def test_a_covariate_with_its_unit_in_the_heading_is_not_ignored():
+    with pytest.raises(sojourn.InputError, match="if it holds onset"):
+        sojourn.read_evidence(NETWORK, TABLE.assign(**{"Onset (per year)": 2}), noisy="Test")

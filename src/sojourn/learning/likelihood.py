@@ -22,7 +22,7 @@ from sojourn.markov.threads import serial_blas
 from sojourn.model.expressions import Array, Values
 from sojourn.model.reading import Definition
 from sojourn.records.histories import Histories
-from sojourn.records.reading import drawn_by_parameters
+from sojourn.records.starts import drawn_by_parameters
 
 TERM_ROWS = 20_000
 TERM_UNITS_ALONE = 25

@@ -146,6 +146,13 @@ def roles_of(
                 place,
                 f"the column '{column}' is nearly the node '{name}'; give it that name, or one that is less alike",
             )
+    unclaimed = {folded(name): name for name in parameters if name not in covariates}
+    unclaimed |= {folded(name): name for name in (() if node else nodes or ()) if name not in wide}
+    for column in free:
+        if meant := unclaimed.get(re.sub(r" ?[(\[].*", "", folded(column))):
+            raise InputError.at(
+                place, f"the column '{column}' would be ignored; if it holds {meant} as the model has it, name it so"
+            )
     if node and keys.keys() <= {"until"}:
         raise InputError.at(place, f"beside '{node}' there must be a column 'state', and there are only {listed(free)}")
     if not node and not wide and not keys:

@@ -1,6 +1,5 @@
 """The one reader of records: from a table to the histories of its units."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -8,19 +7,18 @@ import numpy as np
 import pandas as pd
 
 from sojourn.errors import InputError
-from sojourn.evidence.observations import Interval, Point
 from sojourn.model import rules
-from sojourn.model.checks import combinations
 from sojourn.model.expressions import Array
 from sojourn.model.reading import Definition
 from sojourn.records import cells
-from sojourn.records.columns import by_value, ends, starts
+from sojourn.records.columns import ends, starts
 from sojourn.records.facts import NOWHERE, Facts
 from sojourn.records.histories import Covariates, Histories
 from sojourn.records.layout import Layout, Roles, roles_of, several
 from sojourn.records.marks import read_marks
 from sojourn.records.rows import Rows, read_rows
-from sojourn.records.spells import Entered, Stated, news, spells
+from sojourn.records.spells import Entered, news, spells
+from sojourn.records.starts import started_as_seen, without_unclear_starts
 from sojourn.records.tables import Block, blocks
 
 IDLE_SHARE = 0.1
@@ -44,14 +42,14 @@ def read_histories(
     facts = Facts(definition)
     layout = replace(layout, noisy=frozenset(_noisy_node(facts, name) for name in layout.noisy))
     roles = roles_in(block, layout, definition)
-    exact = _exact_entries(facts, layout)
+    exact = _exact_entries(facts, layout, roles)
     rows = read_rows(block, roles, layout, time_unit, single)
     noisy = [definition.model.position[name] for name in layout.noisy]
     marks = news(read_marks(rows, roles, layout, facts), rows, roles.left)
     stated = spells(marks, rows, facts, exact, noisy)
     covariates = _covariates(rows, roles, layout)
     if layout.start == "seen":
-        stated = _started_as_seen(stated, facts, covariates.names)
+        stated = started_as_seen(without_unclear_starts(stated, rows, facts, layout.noisy), facts, covariates.names)
     first, last = np.zeros((2, len(rows.names)))
     opening, closing = starts(stated.unit), ends(rows.unit)
     first[stated.unit[opening]], last[rows.unit[closing]] = stated.time[opening], rows.time[closing]
@@ -87,18 +85,26 @@ def _noisy_node(facts: Facts, text: str) -> str:
     return node.name
 
 
-def _exact_entries(facts: Facts, layout: Layout) -> dict[int, Entered]:
-    model, exact = facts.definition.model, {}
+def _exact_entries(facts: Facts, layout: Layout, roles: Roles) -> dict[int, Entered]:
+    """A noisy reading times its parent's entry, whichever of the two was named."""
+    model, exact = facts.definition.model, dict[int, Entered]()
     for text, given in layout.exact_entry.items():
         node = model.nodes[facts.node(text)]
         states = frozenset(node.states.index(facts.state(node.name, state)) for state in several(given))
-        exact[model.position[node.name]] = Entered(states, node.name, states)
-        if node.name in layout.noisy:
-            [parent] = node.parents
+        entries = {node.name: Entered(states, node.name, states)}
+        for reading in layout.noisy:
+            [parent] = model.nodes[reading].parents
             size = len(model.nodes[parent].states)
-            possible = rules.possible(node.table, {parent: np.arange(size)})
-            causes = np.flatnonzero(np.any([np.broadcast_to(possible[state], size) for state in states], axis=0))
-            exact[model.position[node.name]] = Entered(states, parent, frozenset(causes.tolist()))
+            possible = rules.possible(model.nodes[reading].table, {parent: np.arange(size)})
+            causes = [frozenset(np.flatnonzero(np.broadcast_to(row, size)).tolist()) for row in possible]
+            sure = frozenset(shown for shown, own in enumerate(causes) if own and own <= states)
+            if shown := states if reading == node.name else sure if parent == node.name else None:
+                entries[reading] = Entered(shown, parent, frozenset[int]().union(*(causes[state] for state in shown)))
+        if roles.wide and roles.wide.keys().isdisjoint(entries):
+            raise InputError.at(
+                NOWHERE, f"the entry of {node.name} is to be timed exactly, but no column shows it for certain"
+            )
+        exact |= {model.position[name]: entered for name, entered in entries.items()}
     return exact
 
 
@@ -119,42 +125,3 @@ def _covariates(rows: Rows, roles: Roles, layout: Layout) -> Covariates:
     every = every.where(ends(every.unit, every.time))
     changing = every.where(starts(every.unit, *every.values.T))
     return changing._replace(time=np.where(starts(changing.unit), 0.0, changing.time))
-
-
-def drawn_by_parameters(definition: Definition, covariates: Collection[str]) -> set[str]:
-    """The nodes whose state at time 0 says something about the parameters."""
-    drawn: set[str] = set()
-    for name in definition.model.draw_order:
-        node = definition.model.nodes[name]
-        used = {p for rule in node.table for expression in rule.expressions for p in expression.parameters}
-        if used.difference(covariates) or node.initial_parents & drawn:
-            drawn.add(name)
-    return drawn
-
-
-def _started_as_seen(stated: Stated, facts: Facts, covariates: Collection[str]) -> Stated:
-    """A node seen at time 0 in a state in which the model never starts is put there."""
-    model, drawn = facts.definition.model, drawn_by_parameters(facts.definition, covariates)
-
-    def put(code: int) -> int:
-        seen = facts[code].meaning
-        if not isinstance(seen, Point | Interval) or len(seen.alternatives.support) > 1 or seen.node in drawn:
-            return -1
-        node, [state] = model.nodes[seen.node], seen.alternatives.support
-        columns = combinations(model, node.initial_parents)
-        if node.immediate or columns is None or np.any(rules.possible(node.table, columns)[state]):
-            return -1
-        return facts.code({"do": {node.name: node.states[state]}})
-
-    opening = np.flatnonzero(stated.time == 0)
-    actions: Array = by_value(put, stated.fact[opening])
-    if not (actions >= 0).any():
-        return stated
-    added = stated.where(opening[actions >= 0])
-    # What was seen at time 0 is the result of these actions, which an interval of no length sees and a point does not.
-    seen = opening[np.isin(stated.unit[opening], added.unit)]
-    fact = stated.fact.copy()
-    fact[seen] = by_value(
-        lambda c: facts.code(facts[c].entry, True) if isinstance(facts[c].meaning, Point) else c, fact[seen]
-    )
-    return added._replace(fact=actions[actions >= 0], until=added.time).joined(stated._replace(fact=fact))
