@@ -62,11 +62,13 @@ class Split:
         self.homes = {name: frozenset([part]) for name, part in parts.items()}
         self.gates = [name for name in self.model.draw_order if name in gates]
         self.members = {part: set(part) for part in dict.fromkeys(parts.values())}
+        self.spanning: list[str] = []
         for name in self.gates:
             self.homes[name] = self.home(self.model.nodes[name].parents)
-            for part in self.homes[name] if len(self.homes[name]) == 1 else ():
+            if len(home := self.homes[name]) == 1 and structure.coins.isdisjoint(part := min(home)):
                 self.members[part].add(name)
-        self.spanning = [name for name in self.gates if len(self.homes[name]) != 1]
+            else:
+                self.spanning.append(name)
         for part, members in self.members.items():  # A gate with no inputs belongs wherever it is read.
             self.members[part] = set(structure.ancestors(members))
         self.terms = list(self._terms())
@@ -78,6 +80,10 @@ class Split:
 
     def home(self, names: Nodes) -> frozenset[Nodes]:
         return frozenset[Nodes]().union(*(self.homes[name] for name in names))
+
+    def holder(self, names: Nodes) -> Nodes | None:
+        """The one part that has all these nodes among its members, if one does."""
+        return part if len(home := self.home(names)) == 1 and names <= self.members[part := min(home)] else None
 
     def is_lone(self, part: Nodes) -> bool:
         """Whether the part is one node with a closed form, which neither evidence nor actions touch."""
@@ -210,8 +216,8 @@ class Combination:
             if (expression := waiting.pop()) in seen:
                 continue
             seen.add(expression)
-            if len(home := split.home(expression.nodes)) == 1:
-                atoms[min(home)][expression] = None
+            if part := split.holder(expression.nodes):
+                atoms[part][expression] = None
             elif isinstance(expression, Apply):
                 waiting += reversed(self.operands(expression))
             elif isinstance(expression, InStates | StateIndex):
@@ -229,7 +235,7 @@ class Combination:
             return expression.operands
         groups: dict[Any, list[Expression]] = defaultdict(list)
         for index, operand in enumerate(expression.operands):
-            groups[home if len(home := self.split.home(operand.nodes)) == 1 else index].append(operand)
+            groups[self.split.holder(operand.nodes) or index].append(operand)
         return [group[0] if len(group) == 1 else Apply(expression.operator, tuple(group)) for group in groups.values()]
 
     def tops(self) -> list[int]:

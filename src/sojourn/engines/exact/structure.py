@@ -38,6 +38,8 @@ class Structure:
         """The parameters that actions set."""
         self.moved: Nodes = frozenset()
         """The nodes that actions put in states."""
+        self.coins: Nodes = frozenset()
+        """The nodes that `at_one_time` added. No solver knows them, so each must stay a part by itself."""
         self.last_action = self.last_time = 0.0
         """The latter is that of the last action or observation."""
         self.breaks: frozenset[float] = frozenset()
@@ -132,6 +134,7 @@ class Structure:
         new = {node.name: node for name in sorted(plain.keys() - kept) for node in plain[name] or ()}
         other = copy(self)
         other.model = replace(self.model, nodes={**self.model.nodes, **new})
+        other.coins = frozenset(new.keys() - self.model.nodes.keys())
         return other
 
     def bearing_on(self, names: Nodes) -> Nodes:
