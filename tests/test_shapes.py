@@ -92,6 +92,31 @@ def test_one_less_a_near_certainty_keeps_its_digits():
     assert_honest(answer, -math.expm1(-12 * math.log1p(1e-14)))
 
 
+def test_a_capacity_less_what_is_running_keeps_its_digits():
+    nodes = {"Storm": unit(), **{f"U{i}": unit("wear * (1 + count(Storm == down))", 1) for i in range(8)}}
+    rewards = {
+        "lost": [{"rate": 8}, *({"when": f"U{i} == up", "rate": -1} for i in range(8))],
+        "down": [{"when": f"U{i} == down", "rate": 1} for i in range(8)],
+    }
+    belief = Network(nodes, parameters={"wear": 1e-14}, rewards=rewards).given()
+    for when in ({"at": 1}, {"during": (0, 1)}):
+        lost, down = (belief.reward(name, **when, sensitivity="wear") for name in rewards)
+        assert_honest(lost, down.value, reference_error=1e-10)
+        assert lost.gradient["wear"] == pytest.approx(down.value / 1e-14, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("condition", "chance"),
+    [("Fixed == down", 1), ("Alone == down", 0.3), ("Mixed == down", 1 - 0.7 * (1 - 0.4 * 0.25))],
+)
+def test_a_constant_gate_among_independent_parts(condition, chance):
+    nodes = {f"U{i}": unit(1, 3) for i in range(10)} | {"Fixed": immediate(STATES, case("down"))}
+    nodes |= {"Alone": {"noisy_or": {"Fixed": 0.3}}, "Mixed": {"noisy_or": {"Fixed": 0.3, "U9": 0.4}}}
+    others = " or ".join(f"U{i} == down" for i in range(1, 9))
+    answer = Network(nodes).given().probability(f"(U0 == down and {condition}) or {others}", at=math.inf)
+    assert_honest(answer, 1 - 0.75**8 * (1 - 0.25 * chance), reference_error=1e-15)
+
+
 def test_too_many_observed_sensors_are_refused_before_the_search(monkeypatch):
     monkeypatch.delattr(Explorer, "_drawn")
     nodes = {"A": unit(), **{f"S{i}": {"noisy_or": {"A": 0.9}, "leak": 0.1} for i in range(19)}}

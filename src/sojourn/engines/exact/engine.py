@@ -12,7 +12,7 @@ import numpy as np
 from sojourn.engines.exact.combining import Split, combined
 from sojourn.engines.exact.measures import Result, compute
 from sojourn.engines.exact.passages import passage_by_parts, passage_split
-from sojourn.engines.exact.pieces import added, factors, multiplied, summands
+from sojourn.engines.exact.pieces import added, factors, multiplied, suffices, summands
 from sojourn.engines.exact.posterior import Impossible
 from sojourn.engines.exact.solver import Solver, prepared
 from sojourn.engines.exact.space import Recent
@@ -81,7 +81,7 @@ class ExactEngine:
                 for part in self.observed_parts
             ]
             return Result(*np.reshape(results, (-1, 3, 1)).sum(axis=0))
-        if (result := self._from_pieces(query, points)) and result.meets(self.options.tolerance):
+        if (result := self._from_pieces(query, points)) and suffices(self, measure, result):
             return result
         split = self.split(measure, nodes := self.bearing_on(measure))
         self.check_evidence(parameters, frozenset() if split else nodes)
@@ -110,9 +110,11 @@ class ExactEngine:
         from sojourn.engines.exact.differentiating import gradient
 
         terms = [replace(query, measure=summand) for summand in summands(self, query.measure)]
-        parts = [self._gradient(term, points, self._result(term, points)) for term in terms]
-        if parts and (total := added(parts)).meets(self.options.tolerance):
-            return total
+        results = [self._result(term, points) for term in terms]
+        if terms and suffices(self, query.measure, added(results)):
+            total = added([self._gradient(term, points, result) for term, result in zip(terms, results, strict=True)])
+            if total.meets(self.options.tolerance):
+                return total
         return gradient(self, query, points, answers)
 
     def is_large(self, nodes: Nodes) -> bool:
@@ -128,7 +130,7 @@ class ExactEngine:
         if isinstance(measure, FirstPassage):
             return passage_split(self.structure, measure)
         if isinstance(measure, Total):
-            return rate_split(self.structure.at_one_time(measure.nodes), measure)
+            return rate_split(self.structure, measure)
         split = Split(self.structure.at_one_time(measure.nodes), measure) if isinstance(measure, AtTimes) else None
         return split if split and split.applies else None
 

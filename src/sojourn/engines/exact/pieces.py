@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_STATES = 2**40
 """Past this the ceilings on states say nothing of which way is cheaper."""
+MOST_TO_SOLVE_WHOLE = 2**20
+"""Joint states, for the sake of the digits that a sum loses where its terms cancel."""
 
 
 def summands(engine: "ExactEngine", measure: Measure) -> list[Measure]:
@@ -49,6 +51,13 @@ def added(results: Sequence[Result]) -> Result:
     with np.errstate(invalid="ignore"):
         value, error, size = np.sum(results, axis=0)
     return Result(value, np.where(np.isnan(value), np.nan, error + len(results) * EPS * size), size)
+
+
+def suffices(engine: "ExactEngine", measure: Measure, result: Result) -> bool:
+    """A capacity less what is running cancels exactly within each joint state, but not between terms found apart."""
+    if engine.structure.size(engine.bearing_on(measure)) <= MOST_TO_SOLVE_WHOLE:
+        result = result._replace(size=np.minimum(result.size, abs(result.value)))
+    return result.meets(engine.options.tolerance)
 
 
 def factors(engine: "ExactEngine", measure: Distribution) -> list[Distribution]:

@@ -21,13 +21,20 @@ Rate = Callable[[Array], Result | Array]
 WIDEST = 3.25
 """Past this, the points lie within a rounding error of a piece's ends."""
 FINEST_STEP = 2**-7
+QUADRATURE_COST = 4
+"""As a multiple of the cost of integrating the same states directly."""
+FEW_STATES = 2**16
+"""Past this, listing the jumps of noisy gates costs more than the quadrature."""
 
 
 def rate_split(structure: Structure, measure: Total) -> Split | None:
     """The parts of the rate of accrual, if the total is worth finding from them."""
     few = measure.times.size + len(structure.breaks) <= MAX_BREAKS and np.isfinite(measure.times).all()
-    split = Split(structure, Mean(measure.times, False, measure.terms)) if few else None
-    return split if split and split.applies else None
+    split = Split(structure.at_one_time(measure.nodes), Mean(measure.times, False, measure.terms)) if few else None
+    if not (split and split.applies):
+        return None
+    whole, largest = structure.size(structure.bearing_on(measure.nodes)), max(map(split.structure.size, split.members))
+    return None if split.structure.coins and whole <= min(QUADRATURE_COST * largest, FEW_STATES) else split
 
 
 def total_by_parts(
