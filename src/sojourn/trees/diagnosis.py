@@ -13,6 +13,7 @@ from sojourn.api.network import Network
 from sojourn.api.reading import read_checked_query
 from sojourn.document.item import Item, collecting, plain
 from sojourn.engines.exact.engine import ExactEngine
+from sojourn.engines.exact.explorer import TooMany
 from sojourn.errors import ComputationError, TooLarge
 from sojourn.evidence.observations import Interval, Observation, Point, Transition, Window
 from sojourn.evidence.times import read_times, shown
@@ -222,8 +223,9 @@ class Diagnosis:
         chances = {event: known.get(event, down) for event, down in self.down.items()}
         try:
             found = histories(self.engine, chances, self.tree.top, self.now, self.log_evidence())
-        except TooLarge:
-            raise ComputationError("they need the joint states of the whole tree, which do not fit in memory") from None
+        except (TooLarge, TooMany):
+            self.notes.append("Orders are not ranked, since the joint states of the whole tree do not fit in memory.")
+            return Table(title, columns, [])
         ranked = sorted(found.items(), key=lambda entry: (-round(entry[1], 12), entry[0]))[:most]
         if (unseen := 1 - math.fsum(found.values())) > max(1e-6, ranked[-1][1] if ranked else 0):
             self.notes.append(f"Orders of failure that were not examined hold a probability of {unseen:.2g} in all.")
