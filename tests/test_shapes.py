@@ -117,6 +117,17 @@ def test_a_constant_gate_among_independent_parts(condition, chance):
     assert_honest(answer, 1 - 0.75**8 * (1 - 0.25 * chance), reference_error=1e-15)
 
 
+@pytest.mark.parametrize("unread", [{"or": ["U8", "U9"]}, {"noisy_or": {"U9": 0.5}}])
+def test_a_gate_that_is_listed_as_a_parent_and_never_read(unread):
+    table = [case("down", when=" and ".join(f"U{i} == down" for i in range(8))), case("up")]
+    nodes = {f"U{i}": unit(1, 3) for i in range(10)} | {"Unread": unread}
+    nodes["All"] = {**immediate(STATES, *table), "parents": ["Unread"]}
+    nodes["Fixed"] = {**immediate(STATES, case("down")), "parents": ["All"]}
+    belief = Network(nodes).given()
+    assert_honest(belief.probability("All == down", at=math.inf), 0.25**8)
+    assert_honest(belief.probability("Fixed == down", at=1), 1)
+
+
 def test_too_many_observed_sensors_are_refused_before_the_search(monkeypatch):
     monkeypatch.delattr(Explorer, "_drawn")
     nodes = {"A": unit(), **{f"S{i}": {"noisy_or": {"A": 0.9}, "leak": 0.1} for i in range(19)}}

@@ -123,6 +123,8 @@ class Combination:
         self.parameters = parameters
         self.functions: Functions = Diagrams()
         self.built: dict[Expression, int] = {}
+        self._read: set[str] = set()
+        """The spanning gates that the measure needs. One that is only listed under `parents` is not among them."""
         self.variables = [self._variable(part, list(atoms), solvers) for part, atoms in self._atoms().items()]
         self.rounding = 4 * EPS * (len(self.variables) + len(split.terms))
 
@@ -160,6 +162,8 @@ class Combination:
 
     def _smallest(self) -> list[Evaluator] | None:
         """Neither form is always the smaller. Diagrams usually are, and show within a little work if they are not."""
+        if not self.variables:  # Its gates list the parts as parents, but read none.
+            return None
         for functions in (Diagrams(SHORT_TRY), Circuit(), Diagrams()):
             with suppress(TooIntricate):
                 return self._evaluators(functions)
@@ -221,6 +225,7 @@ class Combination:
             elif isinstance(expression, Apply):
                 waiting += reversed(self.operands(expression))
             elif isinstance(expression, InStates | StateIndex):
+                self._read.add(expression.node)
                 waiting += [rule.when for rule in reversed(split.model.nodes[expression.node].table) if rule.when]
         return atoms
 
@@ -239,7 +244,7 @@ class Combination:
         return [group[0] if len(group) == 1 else Apply(expression.operator, tuple(group)) for group in groups.values()]
 
     def tops(self) -> list[int]:
-        for name in self.split.spanning:
+        for name in filter(self._read.__contains__, self.split.spanning):
             state = self.functions.leaf(math.nan)
             for rule in reversed(self.split.model.nodes[name].table):
                 chosen = self.functions.leaf(rule.values.index(ONE))
