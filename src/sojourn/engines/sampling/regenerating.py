@@ -185,8 +185,8 @@ class Renewals:
         value, influence, grid_error = reckoning.solve(np.array([each.sum(axis=0) for each in marks]))
         parts = [np.einsum("rka,ka->r", *pair) for pair in zip(marks, influence, strict=True)]
         variances, value = REPLICATES * np.var(parts, axis=1, ddof=1), reckoning.base + value
-        # A spread that rests on a few cycles is itself uncertain, by about what one more of the largest would add.
-        variances += np.max(abs(parts - np.mean(parts, axis=1, keepdims=True)), axis=1) ** 2
+        # A spread that rests on a few cycles is itself uncertain, by about what two more of the largest would add.
+        variances += 2 * np.max(abs(parts - np.mean(parts, axis=1, keepdims=True)), axis=1) ** 2
         notes = {"cycles": REPLICATES * self.classes[LATER].each, "effective_samples": float(self._effective[LATER])}
         return Found.of(
             np.array([[value], [math.sqrt(variances.sum() + grid_error**2)], [abs(value)]]), notes
