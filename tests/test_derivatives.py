@@ -418,3 +418,14 @@ def test_points_whose_shared_leap_misses_the_tolerance_take_their_own(monkeypatc
     times, belief = np.array([2.0, 3.0]), unit(failure=1.0, repair=1.0).given(representation="stiff")
     slopes = belief.probability("X == down", at=times, sensitivity="all").derivative("failure")
     assert_honest(slopes, (1 - np.exp(-2 * times)) / 4 + times * np.exp(-2 * times) / 2)
+
+
+@pytest.mark.parametrize("representation", ["dense", "sparse", "factored"])
+def test_an_interval_that_keeps_only_the_unlikely_states(representation):
+    """After it, A is far likelier to be seen down if it is down already. A has no bearing on the derivative."""
+    rates = {"A": (1e-9, 1), "B": (1, "mend")}
+    nodes = {n: delayed(["up", "down"], rate("up", "down", a), rate("down", "up", b)) for n, (a, b) in rates.items()}
+    network = sojourn.Network(nodes, parameters={"mend": 2})
+    evidence = sojourn.Evidence([{"node": "A", "during": [0, 1], "is": "up"}]).at(2, A="down", B="down")
+    answer = network.given(evidence, representation=representation).log_likelihood(sensitivity="mend")
+    assert answer.gradient["mend"] == pytest.approx(2 / math.expm1(6) - 1 / 3, rel=1e-8)

@@ -31,6 +31,8 @@ def by_series(flow: Flow[M], forward: M, backward: M, duration: float) -> Iterat
     while jumps > 1 and needed(jumps) > min(memory.allowance() / 3, 2e9):
         jumps /= 2
     memory.require(needed(jumps), f"derivatives over {generator.size:,} states", "Ask about fewer nodes")
+    # What the evidence forbids goes first. The rest may then be rescaled, and the terms of a series carry no exponent.
+    forward, backward = flow.advance(forward, 0.0), flow.advance(backward, 0.0)
     count = max(1, math.ceil(generator.pace * duration / jumps))
     span, starts = duration / count, Checkpoints(forward, lambda _, vector: flow.advance(vector, duration / count))
     for i in reversed(range(count)):
