@@ -132,6 +132,14 @@ def test_batched_derivatives_agree_with_the_adjoint(visits, alone):
     assert (abs(together.value - apart.value) <= together.error + apart.error).all()
 
 
+def test_a_derivative_by_a_rate_of_zero_that_two_jumps_share():
+    node = sojourn.delayed(range(3), sojourn.rate(0, 1, "wear"), sojourn.rate(1, 2, "wear"), sojourn.rate(2, 0, 1))
+    query = {"probability": "X == 1", "at": 3, "sensitivity": ["wear"]}
+    study = sojourn.Study({"parameters": {"wear": 0}, "nodes": {"X": node}, "queries": {"q": query}})
+    answers = run_fleet(study, pd.DataFrame({"id": [1], "time": 0, "X": "0"}), visits=True)
+    assert list(answers.value) == pytest.approx([0, 3])
+
+
 def inspections(units, seed):
     """Visits at which each node may be seen, and some states are given as probabilities."""
     rng = np.random.default_rng(seed)

@@ -176,7 +176,7 @@ class Stack:
 def _series(steps: Array) -> tuple[Array, int]:
     term, order = steps, 1
     total = steps + np.eye(steps.shape[1])
-    while (term.real > total.real * (EPS / 8)).any():
+    while (abs(term.real) > abs(total.real) * (EPS / 8)).any():  # Two imaginary steps make a real part below 0.
         order += 1
         term = term @ steps / order
         total += term
