@@ -227,3 +227,32 @@ def test_impossible_evidence_is_noticed_where_it_does_not_bear_on_the_query(engi
     assert 0.5 < network.given(seen, engine=engine, seed=1).probability("A == 1", at=1).value < 0.75
     with pytest.raises(sojourn.SojournError, match=r"(?i)no path"):
         network.given(seen.at(2, B=0), engine=engine, seed=1).probability("A == 1", at=1)
+
+
+COSTS = sojourn.Network(
+    {name: sojourn.delayed(["up", "down"], sojourn.rate("up", "down", 0.002)) for name in "ABC"}
+    | {"Load": sojourn.delayed(["low", "high"], sojourn.rate("low", "high", "rise"))},
+    parameters={"rise": 1},
+)
+RUIN, LOADED = (1 - math.exp(-0.002)) ** 3, 1 - math.exp(-1)
+ALL_DOWN = "count(A == down and B == down and C == down)"
+
+
+@pytest.mark.parametrize(
+    ("engine", "cost", "truth"),
+    [
+        ("simulation", f"count(Load == high) + 1e9 * {ALL_DOWN}", LOADED + 1e9 * RUIN),
+        ("simulation", f"100 - 1e9 * {ALL_DOWN}", 100 - 1e9 * RUIN),
+        ("gibbs", f"count(Load == high) + 1e-3 * {ALL_DOWN} + 0 * count(A == up)", LOADED),
+    ],
+)
+def test_everyday_costs_hide_no_catastrophe_and_need_no_digits_of_a_trifle(engine, cost, truth):
+    answer = COSTS.given(engine=engine, seed=1).mean(cost, at=1)
+    assert abs(answer.value - truth) < 4 * answer.error <= 0.05 * truth
+
+
+def test_the_derivatives_of_terms_sampled_apart_add_up():
+    answer = COSTS.given(engine="simulation", seed=1).mean(
+        "count(Load == high) + 100 * count(Load == low)", at=1, sensitivity=["rise"]
+    )
+    assert abs(answer.gradient["rise"] + 99 * math.exp(-1)) < 4 * answer.gradient_error["rise"] < 3

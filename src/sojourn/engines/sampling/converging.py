@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sojourn.engines.sampling.budget import Budget, Found, growth
+from sojourn.engines.sampling.magnitudes import magnitude
 from sojourn.engines.sampling.readings import single, width
 from sojourn.engines.sampling.setting import Setting
 from sojourn.engines.sampling.support import surely_zero
 from sojourn.engines.sampling.tally import Tally
 from sojourn.errors import ComputationError
 from sojourn.model.expressions import Array
-from sojourn.queries.questions import LogLikelihood, MeanWait, Measure, Total
+from sojourn.queries.questions import LogLikelihood, Mean, MeanWait, Measure, Total
 
 RARE_ABOVE = 1e8
 """The work, in jumps, past which a number is worth a run of its own that aims at it."""
@@ -134,13 +135,13 @@ def _found(tally: Tally, setting: Setting, measures: Sequence[Measure], bounds: 
         elif isinstance(measure, MeanWait):
             value[own] -= measure.start
             size[own] = value[own]
-        elif isinstance(measure, Total):
-            scale = max(1.0, measure.times.max() - measure.start)
+        elif isinstance(measure, Mean | Total):
+            scale = max((magnitude(term.value, setting.parameters) for term in measure.terms), default=0.0) or 1.0
+            scale *= max(1.0, measure.times.max() - measure.start) if isinstance(measure, Total) else 1.0
         # What no path has done may still have about the chance of one path.
-        floor = (
-            np.where(size[own] > 0, 1.0 if isinstance(measure, LogLikelihood) else size[own], scale) / tally.effective
-        )
-        error[own] = np.where(constant[own], floor, error[own])
+        floor = np.where(size[own] > 0, 1.0 if isinstance(measure, LogLikelihood) else size[own], scale)
+        floor = np.maximum(floor, scale) if isinstance(measure, Mean | Total) else floor
+        error[own] = np.where(constant[own], floor / tally.effective, error[own])
     endless = np.isinf(value)
     return Found(value, np.where(endless, 0.0, error), np.where(endless, 1.0, size), {})
 

@@ -13,7 +13,7 @@ from sojourn.engines.exact import isolating
 from sojourn.engines.exact.space import Recent
 from sojourn.engines.exact.structure import Structure
 from sojourn.engines.protocol import Options, Problem, Reply
-from sojourn.engines.sampling import horizons
+from sojourn.engines.sampling import horizons, magnitudes
 from sojourn.engines.sampling.budget import Budget, Found, Slopes
 from sojourn.engines.sampling.converging import Judge, Unmet
 from sojourn.engines.sampling.readings import is_endless
@@ -84,7 +84,11 @@ class SamplingEngine:
         raise NotImplementedError
 
     def expect(self, queries: Sequence[Query]) -> None:
-        self._expected = dict.fromkeys(queries)
+        self._expected = dict.fromkeys(query for query in queries if len(self._summands(query)) == 1)
+
+    def _summands(self, query: Query) -> list[Query]:
+        measures = magnitudes.by_magnitude(query.measure, self.parameters.replacing(query.settings))
+        return [replace(query, measure=measure) for measure in measures]
 
     def check(self) -> None:
         """Look for a path that meets the evidence."""
@@ -93,6 +97,13 @@ class SamplingEngine:
     def answer(self, query: Query) -> Reply:
         if obstacle := self.obstacle(query):
             raise InputError.at(query.place, obstacle)
+        if len(summands := self._summands(query)) == 1:
+            return self._whole(query)
+        return magnitudes.summed(
+            query, summands, self.options, lambda part, options: type(self)(self.problem, options)._whole(part)
+        )
+
+    def _whole(self, query: Query) -> Reply:
         budget, measure = Budget(self.options), query.measure
         try:
             self._check_apart(query)

@@ -15,7 +15,7 @@ from sojourn.engines.sampling.fitting import fitted_weights
 from sojourn.engines.sampling.importance import Steering
 from sojourn.engines.sampling.potentials import by_potentials
 from sojourn.engines.sampling.rare import NO_EARNINGS, Aimer
-from sojourn.engines.sampling.readings import at_points, is_endless, is_rate_of_jumps, single, terms_of, width
+from sojourn.engines.sampling.readings import at_points, is_endless, is_rate_of_jumps, single, width
 from sojourn.engines.sampling.regenerating import Regenerator
 from sojourn.engines.sampling.scores import by_paths
 from sojourn.engines.sampling.setting import Setting
@@ -96,14 +96,8 @@ class SimulationEngine(SamplingEngine):
         steering = Steering(setting, budget)
         regenerator = Regenerator(steering, max((measure.points.max() for measure in measures), default=0.0))
         things = sum(width(setting.model, measure) / measure.points.size for measure in measures)
-
-        def threshold(measure: Measure) -> float:
-            if judge or isinstance(measure, MeanWait):
-                return math.inf
-            # Among several terms, one that is rare and large may escape every path while the others hide the loss.
-            return FEW_JUMPS if len(terms_of(measure)) > 1 else LONG_PATH * things
-
-        found = [_by_cycles(regenerator, measure, threshold(measure)) for measure in measures]
+        jumps = [math.inf if judge or isinstance(measure, MeanWait) else LONG_PATH * things for measure in measures]
+        found = [_by_cycles(regenerator, *pair) for pair in zip(measures, jumps, strict=True)]
         rests = {index: rest for index, pair in enumerate(zip(measures, found, strict=True)) if (rest := _rest(*pair))}
         try:
             others = _by_paths(regenerator, list(rests.values()), judge) if rests or not measures else []
