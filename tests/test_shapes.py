@@ -182,3 +182,10 @@ def test_a_query_too_large_does_not_spoil_those_that_can_be_split(monkeypatch):
     with pytest.raises(sojourn.ComputationError, match="joint states"):
         belief.transitions("Alarm", during=(0, 1))
     assert_honest(belief.probability("Alarm == up", at=math.inf), 0.975**60, reference_error=1e-14)
+
+
+def test_many_uncertain_observations_meet_a_tight_tolerance():
+    chances = np.random.default_rng(1).uniform(0.2, 0.8, 20).tolist()
+    seen = [{"node": "A", "at": (i + 1) / 50, "is": {"up": p, "down": 1 - p}} for i, p in enumerate(chances)]
+    answer = Network({"A": unit()}).given(Evidence(seen), tolerance=2e-11).probability("A == up", at=0.2)
+    assert_honest(answer, chances[9], relative=2e-11)

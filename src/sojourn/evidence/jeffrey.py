@@ -29,6 +29,7 @@ WINDOW = 60
 STALLED = 100
 """Extrapolated sweeps without progress."""
 MAX_EXTRAPOLATED_ERROR = 2e-9
+SHARE_OF_TOLERANCE = 0.2
 NOISE = 2e-14
 FLAT = 1e-14
 """Curvature below this is lost in rounding."""
@@ -48,11 +49,11 @@ class Contradiction(Exception):
     pass
 
 
-def fit(events: Sequence[Weigh], sweep: Sweep, noise: float = 0.0) -> Fit:
-    """`noise` is the error of the sweep's log probabilities, where that is more than rounding."""
+def fit(events: Sequence[Weigh], sweep: Sweep, noise: float = 0.0, tolerance: float = 1.0) -> Fit:
+    """`noise` is the error of the sweep's log probabilities, if more than rounding. `tolerance` is relative."""
     noise = max(NOISE, noise)
     try:
-        return _Fitter(events, sweep, noise).solve()
+        return _Fitter(events, sweep, noise).solve(min(MAX_EXTRAPOLATED_ERROR, SHARE_OF_TOLERANCE * tolerance))
     except Contradiction:
         raise _earliest_contradiction(events, sweep, noise) from None
 
@@ -62,7 +63,7 @@ def _earliest_contradiction(events: Sequence[Weigh], sweep: Sweep, noise: float)
     while infeasible - feasible > 1:
         middle = (feasible + infeasible) // 2
         try:
-            _Fitter(events, sweep, noise, middle).solve()
+            _Fitter(events, sweep, noise, middle).solve(MAX_EXTRAPOLATED_ERROR)
             feasible = middle
         except Contradiction:
             infeasible = middle
@@ -89,8 +90,9 @@ class _Fitter:
         self.radius = 4.0
         self.flat = FLAT
 
-    def solve(self) -> Fit:
-        if self.target.size > FEW_WEIGHTS and len(self.targets) > 1 and (result := self.extrapolated()):
+    def solve(self, allowed: float) -> Fit:
+        """An extrapolated fit is kept only if its error is `allowed`, since Newton's method may leave less."""
+        if self.target.size > FEW_WEIGHTS and len(self.targets) > 1 and (result := self.extrapolated(allowed)):
             return result
         previous, step = np.inf, None
         for round_ in range(ROUNDS):
@@ -119,7 +121,7 @@ class _Fitter:
     def sweep_noise(self) -> float:
         return self.noise * (len(self.targets) ** 0.5 + abs(self.weights).max())
 
-    def extrapolated(self) -> Fit | None:
+    def extrapolated(self, allowed: float) -> Fit | None:
         """None if the sweeps stall, or if the weights are so loosely held that a small miss does not settle them."""
         anderson, sizes = Anderson(self.weights.size, WINDOW), np.diff(self.bounds, prepend=0)
         visited, best, best_at = list[tuple[Array, float]](), np.inf, 0
@@ -134,7 +136,7 @@ class _Fitter:
             if miss <= noise or (best <= miss <= 10 * noise):
                 # The way here shows how far from their end the weights can be for a given miss.
                 looseness = max(abs(earlier - weights).max() / (then + noise) for earlier, then in visited)
-                if (error := 4 * max(1.0, looseness) * (miss + noise)) <= max(MAX_EXTRAPOLATED_ERROR, 100 * noise):
+                if (error := 4 * max(1.0, looseness) * (miss + noise)) <= max(allowed, 100 * noise):
                     return self.result(error)
                 break
             if miss < best / 2:

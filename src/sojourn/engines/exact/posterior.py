@@ -82,7 +82,8 @@ class Posterior(Generic[M]):
             if self.uncertain:
                 if self.chain.method.leapt:  # A first sweep tells how noisy they are.
                     self._sweep([np.zeros(len(e.alternatives.sets)) for _, e in self.uncertain], lambda *_: None)
-                log_weights, error = jeffrey.fit([event for _, event in self.uncertain], self._sweep, self._noise)
+                events, tolerance = [event for _, event in self.uncertain], self.chain.method.tolerance.relative
+                log_weights, error = jeffrey.fit(events, self._sweep, self._noise, tolerance)
                 self._use(log_weights)
             self._fit_error = error + 2 * self._noise
         return self._fit_error
