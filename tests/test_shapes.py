@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 import pytest
 from comparing import assert_honest
+from harness.workloads import workload
 from scipy.linalg import expm
 from scipy.special import gammainc
 from small_models import stages, unit
@@ -14,6 +15,7 @@ import sojourn
 from sojourn import Evidence, Network, case, delayed, immediate, rate
 from sojourn.engines.auto import AutoEngine
 from sojourn.engines.exact.explorer import Explorer
+from sojourn.markov.flow import Flow
 from sojourn.markov.numbers import Wide
 
 STATES = ["up", "down"]
@@ -189,3 +191,10 @@ def test_many_uncertain_observations_meet_a_tight_tolerance():
     seen = [{"node": "A", "at": (i + 1) / 50, "is": {"up": p, "down": 1 - p}} for i, p in enumerate(chances)]
     answer = Network({"A": unit()}).given(Evidence(seen), tolerance=2e-11).probability("A == up", at=0.2)
     assert_honest(answer, chances[9], relative=2e-11)
+
+
+def test_smoothed_queries_at_one_time_share_their_passes(monkeypatch):
+    passes, by_series = [], Flow.by_series
+    monkeypatch.setattr(Flow, "by_series", lambda *given: passes.append(given) or by_series(*given))
+    answers = sojourn.Study(workload("torus", 3, 0)).run(representation="sparse")
+    assert (len(answers), len(passes)) == (9, 3)

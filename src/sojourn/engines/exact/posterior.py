@@ -11,6 +11,7 @@ import numpy as np
 
 from sojourn import progress
 from sojourn.engines.exact.chain import Chain
+from sojourn.engines.exact.space import Recent
 from sojourn.errors import ComputationError, Fault, InputError, listed
 from sojourn.evidence import jeffrey
 from sojourn.evidence.timeline import Act, Event, Force, Moment, Stretch, Weigh, is_uncertain
@@ -65,6 +66,7 @@ class Posterior(Generic[M]):
             self._forward = None
         self._weights = {}
         self._backward: Checkpoints[M] | None = None
+        self._latest = Recent(1)
         self._fit_error: float | None = None
         self._noise = 0.0
         """The largest error that leaps have put into the scores of uncertain evidence."""
@@ -176,8 +178,8 @@ class Posterior(Generic[M]):
                 )
 
     def _before(self, index: int) -> M:
-        """The backward vector just before the events of a moment."""
-        return self._back_through(self.moments[index].events, self._after(index))[0]
+        """The backward vector just before the events of a moment. Queries that get the same one share its flow."""
+        return self._latest.get(index, lambda: self._back_through(self.moments[index].events, self._after(index))[0])
 
     def _after_each_event(self, index: int) -> list[M]:
         return self._back_through(self.moments[index].events[1:], self._after(index))
@@ -204,6 +206,7 @@ class Posterior(Generic[M]):
     def _use(self, log_weights: list[Array]) -> None:
         self._weights = {id(event): weights for (_, event), weights in zip(self.uncertain, log_weights, strict=True)}
         self._forward = self._backward = None
+        self._latest = Recent(1)
 
     def _sweep(self, log_weights: list[Array], visit: Callable[[int, Array], None]) -> None:
         self._use(log_weights)
