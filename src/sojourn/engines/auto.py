@@ -83,6 +83,7 @@ class AutoEngine:
         if self._too_large and (known := self._too_large.get(self._basis(query))):
             return known
         is_quick = self.exact.structure.size(self._nodes(query)) <= SURELY_QUICK
+        is_quick = is_quick or (bool(query.measure.nodes) and self.exact.states(query.measure) <= SURELY_QUICK)
         return "" if is_quick else self._too_slow(plan(self.exact, query))
 
     def _too_slow(self, planned: Plan) -> str:

@@ -134,6 +134,11 @@ class ExactEngine:
         split = Split(self.structure.at_one_time(measure.nodes), measure) if isinstance(measure, AtTimes) else None
         return split if split and split.applies else None
 
+    def states(self, measure: Measure) -> int:
+        """A ceiling on the states that the measure is found from."""
+        split = self.split(measure, nodes := self.bearing_on(measure))
+        return sum(map(split.structure.size, split.members.values())) if split else self.structure.size(nodes)
+
     def stop(self, measure: Measure, nodes: Nodes) -> Expression | None:
         if self.reduces and isinstance(measure, FirstPassage):
             return self.structure.stop(measure.start, measure.condition, nodes)

@@ -31,17 +31,12 @@ def summands(engine: "ExactEngine", measure: Measure) -> list[Measure]:
     terms = [replace(term, value=value) for term in measure.terms for value in addends(term.value)]
     if len(terms) < 2 or not engine.is_large(engine.bearing_on(measure)):
         return []
-
-    def states(part: Measure) -> int:
-        split = engine.split(part, nodes := engine.bearing_on(part))
-        return sum(map(split.structure.size, split.members.values())) if split else engine.structure.size(nodes)
-
     groups: dict[Nodes, list[RewardTerm]] = defaultdict(list)
-    left = min(states(measure), MAX_STATES)
+    left = min(engine.states(measure), MAX_STATES)
     for term in terms:
         group = groups[engine.structure.bearing_on(term.nodes)]
         group.append(term)
-        if len(group) == 1 and (left := left - states(replace(measure, terms=(term,)))) <= 0:
+        if len(group) == 1 and (left := left - engine.states(replace(measure, terms=(term,)))) <= 0:
             return []
     return [replace(measure, terms=tuple(group)) for group in groups.values()] if len(groups) > 1 else []
 
