@@ -93,7 +93,7 @@ def _dspn(path, places, time):
     solve = ["-s"] if math.isinf(time) else ["-t", str(time)]
     command = [program, "-load", path.resolve().with_suffix(""), "-epsilon", "1e-8", *measures, "-no-vpaths", *solve]
     environment = os.environ | {SETTING: os.path.dirname(program)}
-    seconds, done = once(lambda: subprocess.run(command, capture_output=True, text=True, env=environment, check=True))
+    seconds, done = once(lambda: subprocess.run(command, capture_output=True, text=True, env=environment))
     means = [float(value) for value in re.findall(r"MEASURE: m\d+: .* = (\S+)", done.stdout)]
     if len(means) < len(places):
         raise RuntimeError("GreatSPN gave no answer")
