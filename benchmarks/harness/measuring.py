@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import re
 import resource
 import statistics
 import sys
@@ -10,6 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 LONG_RUN = 20.0
@@ -43,6 +45,8 @@ def _measured(job, arguments):
 
 
 def peak_bytes(who):
+    if who == resource.RUSAGE_SELF and sys.platform == "linux":  # There, a new process inherits its parent's ru_maxrss.
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
