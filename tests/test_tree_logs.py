@@ -204,3 +204,12 @@ def test_a_study_adds_rewards_to_a_tree(tmp_path):
     study = "model: tree.dft\nrewards: {cost: [{node: C, amount: 10}]}\nqueries: {cost: {reward: cost, during: [0, 2]}}"
     (tmp_path / "study.yaml").write_text(study)
     assert sojourn.Study.load(tmp_path / "study.yaml").run()["cost"].value == pytest.approx(-10 * math.expm1(-0.4))
+
+
+def test_a_column_of_technicians_does_not_name_systems(tmp_path):
+    (tmp_path / "t.dft").write_text("toplevel Top; Top and A B; A lambda=1; B lambda=2;")
+    tree, rows = sojourn.FaultTree.load(tmp_path / "t.dft"), ["1,A,ok", "2,A,failed", "3,Top,failed"]
+    (tmp_path / "plain.csv").write_text("\n".join(["time,component,status", *rows]))
+    signed = (f"{row},{who}" for row, who in zip(rows, ["T1", "T2", "T1"], strict=True))
+    (tmp_path / "signed.csv").write_text("\n".join(["time,component,status,technician", *signed]))
+    assert tree.read_evidence(tmp_path / "signed.csv").to_dict() == tree.read_evidence(tmp_path / "plain.csv").to_dict()

@@ -132,7 +132,7 @@ def _timed(block: Block, columns: Mapping[str, str], worded: list[str], layout: 
                 raise InputError.at(block.whole, f"'{columns[name]}' names several systems ({listed(units)}); {remedy}")
     origin = columns.get(folded(layout.origin))
     roles = Roles(time, None, worded[0], {}, {name: name for name in worded}, {}, origin, False, date)
-    return read_rows(block, roles, layout, time_unit)
+    return read_rows(block, roles, layout, time_unit, single=True)
 
 
 def _time_columns(block: Block, columns: Mapping[str, str], layout: Layout) -> tuple[str, str | None]:
