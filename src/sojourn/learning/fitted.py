@@ -10,7 +10,7 @@ from sojourn.api.network import Network
 from sojourn.files import PathLike
 from sojourn.learning.prevalence import Prevalence, changing_nodes, prevalence
 from sojourn.learning.uncertainty import Estimate
-from sojourn.queries.answers import aligned
+from sojourn.queries.answers import aligned, jsonable
 from sojourn.records.histories import Histories
 
 
@@ -64,7 +64,7 @@ class Fit:
     def to_json(self) -> dict[str, Any]:
         """As ``sojourn fit --json`` prints it, with null for what cannot be given."""
         parameters = {
-            name: {key: _for_json(value) for key, value in estimate._asdict().items() if value != ""}
+            name: {key: jsonable(value) for key, value in estimate._asdict().items() if value != ""}
             for name, estimate in self.parameters.items()
         }
         rest = {"aic": self.aic, "units": self.units, **({"notes": self.notes} if self.notes else {})}
@@ -98,7 +98,3 @@ class Fit:
 
     def __repr__(self) -> str:
         return "\n".join([aligned(self.table()), *self.summary()])
-
-
-def _for_json(value: float | str) -> float | str | None:
-    return value if isinstance(value, str) or math.isfinite(value) else None if math.isnan(value) else str(value)

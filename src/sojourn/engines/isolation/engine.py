@@ -23,6 +23,7 @@ from sojourn.engines.protocol import Options, Problem, Reply
 from sojourn.errors import ComputationError, Fault, TooLarge
 from sojourn.markov.numbers import Estimate
 from sojourn.model.expressions import Values
+from sojourn.model.thresholds import in_conditions
 from sojourn.queries.questions import AtTimes, Isolated, Measure, Query, Reach, Total
 
 if TYPE_CHECKING:
@@ -138,13 +139,11 @@ class IsolationEngine:
                 "and here they are too many. Use engine 'simulation'"
             )
 
-    def _deciding(self, measure: Measure) -> frozenset[str]:
-        read = [expression for node in self.model.nodes.values() for expression in node.expressions]
-        read += [action.effect.when for action in self.problem.actions]
+    def _deciding(self, measure: Measure) -> set[str]:
+        read = [action.effect.when for action in self.problem.actions]
         read += [part for term in getattr(measure, "terms", ()) for part in (term.when, term.value)]
         read += [measure.condition] if hasattr(measure, "condition") else []
-        parts = (part for expression in read if expression.parameters for part in expression.walk())
-        return frozenset[str]().union(*(part.parameters for part in parts if part.is_condition))
+        return in_conditions(self.model, read)
 
     def _by_clusters(self, query: Query, parameters: Values, unseen: set[int], deadline: float) -> Reply:
         measure, names, asked = query.measure, query.sensitivity, query.measure.points
